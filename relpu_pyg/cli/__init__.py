@@ -1,0 +1,47 @@
+"""The `relpu` command.
+
+Each command is a module here with a one-line docstring, `add_arguments(parser)` and `run(args)`. A command imports
+torch and the rest of the package inside `run`, so that `--help` is instant.
+"""
+
+import argparse
+import pkgutil
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from relpu_pyg import __version__
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="relpu", description="Point cloud upsampling on PyTorch Geometric.")
+    parser.add_argument("--version", action="version", version=f"relpu-pyg {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for found in pkgutil.iter_modules(__path__):
+        if not found.name.startswith("_"):
+            module = import_module(f"{__name__}.{found.name}")
+            command = commands.add_parser(found.name, help=module.__doc__, description=module.__doc__)
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. Bad input gets one line on standard error."""
+    args = build_parser().parse_args(argv)
+    # A kill then unwinds like Ctrl-C, which removes unfinished files.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"relpu: warning: {message}", file=sys.stderr)
+            return args.run(args) or 0
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print("relpu: error:", *(str(error) or type(error).__name__).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("relpu: interrupted", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,5 @@
+import sys
+
+from relpu_pyg.cli import main
+
+sys.exit(main())
