@@ -1,0 +1,23 @@
+"""Neighbours, sampling and distances on flat tensors with a sorted PyG `batch` vector."""
+
+from relpu_pyg.ops._hold import held, hold_graphs
+from relpu_pyg.ops.distance import chamfer, interpolate
+from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
+from relpu_pyg.ops.order import morton_order, row_random
+from relpu_pyg.ops.sampling import fps, poisson_disk
+
+__all__ = [
+    "Neighbors",
+    "chamfer",
+    "fps",
+    "gather",
+    "held",
+    "hold_graphs",
+    "interpolate",
+    "knn",
+    "morton_order",
+    "poisson_disk",
+    "radius",
+    "row_random",
+    "to_edge_index",
+]

@@ -1,0 +1,176 @@
+"""Exact nearest-neighbour and radius search with a fixed number of neighbours for each point."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from relpu_pyg.ops import _kdtree
+from relpu_pyg.ops._hold import held
+from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds, in_threads
+
+
+class Neighbors(NamedTuple):
+    """Rows `index [M, k]` of the searched points, nearest first, and their squared distances (no gradient)."""
+
+    index: Tensor  # type: ignore[assignment]
+    sq_distance: Tensor
+
+
+@held
+def knn(
+    x: Tensor, k: int, batch: Tensor | None = None, query: Tensor | None = None, query_batch: Tensor | None = None
+) -> Neighbors:
+    """The `k` nearest rows of `x [N, D]` to each row of `query [M, D]`, within the same cloud.
+
+    Without `query`, `x` is searched for itself, and column 0 is always the point's own row, even among duplicates:
+    `index[:, 1:]` is the graph without self-loops. A cloud of fewer than `k` points repeats its farthest neighbour.
+    3-D search uses a tree. Any other width compares all pairs within a cloud, so keep those clouds to patch size.
+    """
+    own = query is None
+    ptr = query_ptr = cloud_bounds(x, batch)
+    if query is not None:
+        if query_batch is None and len(ptr) > 2:
+            raise ValueError("query_batch is needed when batch holds several clouds")
+        query_ptr = cloud_bounds(query, query_batch, len(ptr) - 1)
+        if query.shape[1] != x.shape[1]:
+            raise ValueError(f"the query has {query.shape[1]} columns and the points have {x.shape[1]}")
+        if len(query_ptr) > len(ptr) or ((np.diff(ptr) == 0) & (np.diff(query_ptr) > 0)).any():
+            raise ValueError("a query's cloud has no points to search")
+        x = x.to(torch.promote_types(x.dtype, query.dtype))
+    if k < 1:
+        raise ValueError(f"k must be at least 1, got {k}")
+    x = x.to(torch.promote_types(x.dtype, torch.float32))
+    query = x if query is None else query.to(x.dtype)
+    if x.shape[1] == 3 and (x.is_cpu or np.diff(ptr).max() > ALL_PAIRS_LIMIT):
+        return _knn_tree(x, k, ptr, query, query_ptr, own)
+    return _knn(x, k, ptr, query, query_ptr, own, _select_numba if x.is_cpu else _select)
+
+
+def radius(
+    x: Tensor,
+    r: float,
+    k: int,
+    batch: Tensor | None = None,
+    query: Tensor | None = None,
+    query_batch: Tensor | None = None,
+) -> Neighbors:
+    """Up to `k` nearest rows within distance `r`; the other arguments are those of `knn`.
+
+    Unused columns repeat the nearest row, which leaves a maximum over neighbours unchanged, and have an infinite
+    `sq_distance`, which marks them.
+    """
+    index, sq_distance = knn(x, k, batch, query, query_batch)
+    unused = sq_distance > r * r
+    unused[:, 1:] |= index[:, 1:] == index[:, :-1]
+    return Neighbors(torch.where(unused, index[:, :1], index), sq_distance.masked_fill(unused, torch.inf))
+
+
+def gather(x: Tensor, index: Tensor) -> Tensor:
+    """`x[index]`, with a faster backward pass."""
+    return x.index_select(0, index.flatten()).unflatten(0, index.shape)
+
+
+def to_edge_index(index: Tensor) -> Tensor:
+    """PyG's `edge_index [2, M * k]` for neighbours `index [M, k]`: messages flow from each neighbour to its query."""
+    target = torch.arange(len(index), device=index.device)[:, None].expand_as(index)
+    return torch.stack([index, target]).flatten(1)
+
+
+def _select(distance: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    return distance.topk(k, largest=False)
+
+
+def _knn(
+    x: Tensor,
+    k: int,
+    ptr: np.ndarray,
+    query: Tensor,
+    query_ptr: np.ndarray,
+    own: bool,
+    select: Callable[[Tensor, int], tuple[Tensor, Tensor]] = _select,
+) -> Neighbors:
+    """The reference: all pairs, a block at a time. Runs of clouds of equal size share one matrix product."""
+    index, sq_distance = x.new_empty(len(query), k, dtype=torch.long), x.new_empty(len(query), k)
+    block = 1 << (19 if x.is_cpu else 26)
+    sizes = np.stack([np.diff(ptr), np.diff(query_ptr)], 1).tolist()
+    first = 0
+    while first < len(sizes):
+        (n, m), last = sizes[first], first + 1
+        while last < len(sizes) and sizes[last] == sizes[first] and (last - first) * n * m < block:
+            last += 1
+        rows, step = slice(query_ptr[first], query_ptr[last]), max(1, block // max(n, 1))
+        for low in range(0, m, step):
+            points = x[ptr[first] : ptr[last]].unflatten(0, (-1, n))
+            distance = _all_pairs(query[rows].unflatten(0, (-1, m))[:, low : low + step], points)
+            if own:
+                distance.diagonal(low, 1, 2).fill_(-torch.inf)
+            value, found = select(distance, min(k, n))
+            columns = torch.arange(k, device=x.device).clamp(max=n - 1)
+            starts = torch.as_tensor(ptr[first:last], device=x.device)[:, None, None]
+            index[rows].view(-1, m, k)[:, low : low + step] = found[..., columns] + starts
+            sq_distance[rows].view(-1, m, k)[:, low : low + step] = value[..., columns].clamp(min=0)
+        first = last
+    return Neighbors(index, sq_distance)
+
+
+def _all_pairs(a: Tensor, b: Tensor) -> Tensor:
+    """Squared distances [B, M, N]. Coordinates are subtracted, for precision; features use a matrix product."""
+    if a.shape[-1] <= 3:
+        return (a[:, :, None] - b[:, None]).square_().sum(-1)
+    center = b.mean(1, keepdim=True)
+    a, b = a - center, b - center
+    with torch.autocast(a.device.type, enabled=False):
+        return torch.baddbmm(b.square().sum(-1)[:, None], a, b.mT, alpha=-2).add_(a.square().sum(-1, keepdim=True))
+
+
+def _select_numba(distance: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    value, index = distance.new_empty(*distance.shape[:2], k), torch.empty(*distance.shape[:2], k, dtype=torch.long)
+    arrays = [tensor.flatten(0, 1).numpy() for tensor in (distance, index, value)]
+    in_threads(_smallest, len(arrays[0]), 1024, *arrays)
+    return value, index
+
+
+@njit(cache=True, nogil=True)
+def _smallest(start: int, stop: int, distance: np.ndarray, index: np.ndarray, value: np.ndarray) -> None:
+    """The largest of k groups' minima bounds the k-th smallest, so few candidates need sorting."""
+    n, k = distance.shape[1], index.shape[1]
+    groups = min(2 * k, n)
+    least, candidates = np.empty(groups, distance.dtype), np.empty(n + 1, np.int64)
+    for q in range(start, stop):
+        row = distance[q]
+        for g in range(groups):
+            least[g] = row[g]
+        for offset in range(groups, n - groups + 1, groups):
+            part = row[offset : offset + groups]
+            for g in range(groups):
+                least[g] = min(least[g], part[g])
+        bound = row.dtype.type(np.inf)
+        for g in range(groups):
+            rank = 0
+            for other in range(groups):
+                rank += least[other] <= least[g]
+            bound = min(bound, least[g]) if rank >= k else bound
+        count = 0
+        for i in range(n):
+            candidates[count] = i
+            count += row[i] <= bound
+        for filled in range(count):
+            i = candidates[filled]
+            if filled < k or row[i] < value[q, k - 1]:
+                _kdtree.insert(index, value, q, filled, i, row[i])
+
+
+def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.ndarray, own: bool) -> Neighbors:
+    points, queries = as_array(x), as_array(query)
+    index, out = np.empty((len(query), k), np.int64), np.empty((len(query), k), points.dtype)
+    clouds = len(ptr) - 1
+    if clouds == 1 and len(query):
+        in_threads(_kdtree.nearest, len(query), 1024, _kdtree.build(points, 16), queries, own, 0, index, out)
+    else:
+        grain = 1 + 1024 * clouds // (len(query) + 1)
+        in_threads(_kdtree.nearest_in_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
+    return Neighbors(torch.from_numpy(index).to(x.device), torch.from_numpy(out).to(x.device))

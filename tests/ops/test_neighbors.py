@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import cdist
+
+from relpu_pyg import ops
+from relpu_pyg.ops._host import cloud_bounds
+from relpu_pyg.ops.neighbors import _knn
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))]
+
+
+def ragged(sizes, width, seed, dtype=torch.float32):
+    x = torch.randn(sum(sizes), width, generator=torch.Generator().manual_seed(seed), dtype=dtype)
+    return x, torch.repeat_interleave(torch.tensor(sizes))
+
+
+def check(found, x, batch, query, query_batch, k):
+    full = cdist(query, x, "sqeuclidean")
+    full[(query_batch[:, None] != batch).numpy()] = np.inf
+    expected = np.sort(np.pad(full, ((0, 0), (0, k)), constant_values=np.inf))[:, :k]
+    expected = np.maximum.accumulate(np.where(np.isinf(expected), 0, expected), 1)
+    np.testing.assert_allclose(found.sq_distance.cpu(), expected, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(np.take_along_axis(full, found.index.cpu().numpy(), 1), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("width", [2, 3, 24])
+@pytest.mark.parametrize("k", [1, 7, 130])
+def test_knn_and_its_reference_match_scipy_on_ragged_batches(device, width, k):
+    x, batch = ragged([900, 5, 64, 64, 1], width, k)
+    query, query_batch = ragged([700, 0, 9, 9, 3], width, k + 1)
+    check(ops.knn(x.to(device), k, batch.to(device)), x, batch, x, batch, k)
+    found = ops.knn(x.to(device), k, batch.to(device), query.to(device), query_batch.to(device))
+    check(found, x, batch, query, query_batch, k)
+    ptr = cloud_bounds(x, batch)
+    check(_knn(x, k, ptr, x, ptr, own=True), x, batch, x, batch, k)
+
+
+@pytest.mark.parametrize("width", [3, 8])
+def test_a_point_is_its_own_first_neighbour_among_duplicates(width):
+    x = ragged([20], width, 0)[0].repeat(30, 1)
+    index = ops.knn(x, 10).index
+    assert torch.equal(index[:, 0], torch.arange(600))
+    assert (index % 20 == index[:, :1] % 20).all()
+    assert all(len(set(row)) == 10 for row in index.tolist())
+
+
+def test_ties_go_to_the_lower_row():
+    grid = torch.cartesian_prod(*[torch.arange(14.0)] * 3)
+    grid = grid[torch.randperm(len(grid), generator=torch.Generator().manual_seed(0))]
+    expected = np.argsort(cdist(grid, grid, "sqeuclidean"), kind="stable")[:, :12]
+    np.testing.assert_array_equal(ops.knn(grid, 12).index, expected)
+
+
+def test_float64_keeps_centimetres_at_map_coordinates():
+    x = ragged([500], 3, 0, torch.float64)[0] * 0.01
+    assert torch.equal(ops.knn(x + 5e6, 5).index, ops.knn(x, 5).index)
+
+
+def test_radius_finds_the_ball_and_marks_the_padding():
+    x, batch = ragged([200, 6], 3, 0)
+    index, sq_distance = ops.radius(x, 0.6, 64, batch)
+    inside = (cdist(x, x) <= 0.6) & (batch[:, None] == batch).numpy()
+    for row in range(len(x)):
+        assert sorted(index[row][sq_distance[row].isfinite()].tolist()) == np.flatnonzero(inside[row]).tolist()
+        assert (index[row][sq_distance[row].isinf()] == row).all()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((torch.zeros(4, 3), 0), "at least 1"),
+        ((torch.full((4, 3), torch.nan), 2), "NaN"),
+        ((torch.zeros(3, 3), 2, torch.tensor([1, 0, 1])), "sorted"),
+        ((torch.zeros(0, 3), 2, None, torch.zeros(1, 3)), "no points"),
+        ((torch.zeros(2, 3), 2, torch.tensor([0, 1]), torch.zeros(1, 3)), "query_batch"),
+        ((torch.zeros(2, 3), 2, None, torch.zeros(1, 4)), "columns"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        ops.knn(*arguments)
+
+
+def test_held_graphs_are_replayed():
+    a, b = ragged([50], 3, 0)[0], ragged([50], 3, 1)[0]
+    record = []
+    with ops.hold_graphs(record):
+        first = ops.knn(a, 4).index
+    with ops.hold_graphs(record):
+        assert torch.equal(ops.knn(b, 4).index, first)
+    assert not torch.equal(ops.knn(b, 4).index, first)
