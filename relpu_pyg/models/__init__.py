@@ -1,0 +1,23 @@
+"""The ReLPU wrapper, the backbones and their weights."""
+
+from relpu_pyg.models.checkpoint import describe_weights, list_pretrained, load_model, save_model
+from relpu_pyg.models.registry import create_encoder, create_model, list_models, register_backbone
+from relpu_pyg.models.relpu import Backbone, DualEncoder, Output, ReLPU, Wrap
+from relpu_pyg.models.views import Views
+
+__all__ = [
+    "Backbone",
+    "DualEncoder",
+    "Output",
+    "ReLPU",
+    "Views",
+    "Wrap",
+    "create_encoder",
+    "create_model",
+    "describe_weights",
+    "list_models",
+    "list_pretrained",
+    "load_model",
+    "register_backbone",
+    "save_model",
+]

@@ -1,0 +1,107 @@
+"""ReLPU (Zhang and Wang, 2025, https://arxiv.org/abs/2501.07076) around any backbone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from relpu_pyg import ops
+from relpu_pyg.models.views import Fusion, Views, whole_views
+
+Mode = Literal["baseline", "sequential", "parallel"]
+
+
+class Output(NamedTuple):
+    """The dense clouds, and the earlier stages' `(pos, batch)` of a network that has stages."""
+
+    pos: Tensor
+    batch: Tensor
+    stages: tuple[tuple[Tensor, Tensor], ...] = ()
+
+
+class DualEncoder(nn.Module):
+    """A backbone's encoder as the mode wants it.
+
+    `baseline` reads the local graph alone. `parallel` (ReLPU) adds a second encoder, with its own weights, over the
+    Average Segments, and concatenates the two. `sequential` (ReLPU-) runs one encoder over both.
+    """
+
+    def __init__(self, make: Callable[[], nn.Module], mode: Mode) -> None:
+        super().__init__()
+        self.mode = mode
+        self.local: Any = make()
+        self.segment = make() if mode == "parallel" else None
+        self.out_channels: int = self.local.out_channels * (1 if mode == "baseline" else 2)
+
+    def forward(self, views: Views, local_args: Sequence[Any] = (), segment_args: Sequence[Any] = ()) -> Tensor:
+        """Features `[N, out_channels]` of the local rows. Each encoder is called as `(pos, batch, *args)`."""
+        x = self.local(views.pos, views.batch, *local_args)
+        if self.mode == "baseline":
+            return x
+        encoder = self.local if self.segment is None else self.segment
+        context = encoder(views.segment_pos, views.segment_batch, *segment_args)
+        return torch.cat([x, ops.gather(context, views.match)], 1)
+
+
+#: Turns a function that builds one encoder into the `DualEncoder` of the model's mode.
+Wrap = Callable[[Callable[[], nn.Module]], DualEncoder]
+
+
+class Backbone(nn.Module):
+    """A network that ReLPU can wrap.
+
+    A subclass is built as `cls(wrap, ratio, **options)`. It makes each encoder through `wrap`, sizes the layers that
+    follow from that encoder's `out_channels`, and maps `Views` to an `Output` of `ratio` points for each local row.
+    """
+
+    #: The number of points in a patch, or None for a network that reads whole clouds.
+    patch_size: int | None = 256
+
+    def segments(self, sizes: Tensor) -> Tensor:
+        """The number of Average Segments for clouds of the given sizes."""
+        return (-(-sizes // (self.patch_size or 256))).clamp(min=1)
+
+    def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
+        """The training objective under the key `loss`, beside any terms worth logging."""
+        output = self(views)
+        return {"loss": ops.chamfer(output.pos, data.target, output.batch, data.target_batch).mean() / 2}
+
+
+class ReLPU(nn.Module):
+    """A backbone in one of the three modes. `create_model` builds these by name."""
+
+    def __init__(
+        self,
+        backbone: Callable[..., Backbone],
+        name: str,
+        mode: Mode = "parallel",
+        ratio: int = 4,
+        fusion: Fusion = "point",
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if mode not in ("baseline", "sequential", "parallel"):
+            raise ValueError(f"mode must be baseline, sequential or parallel, got {mode!r}")
+        if fusion not in ("point", "row"):
+            raise ValueError(f"fusion must be point or row, got {fusion!r}")
+        if not isinstance(ratio, int) or ratio < 1:
+            raise ValueError(f"a model's ratio must be a positive integer, got {ratio!r}")
+        self.mode, self.ratio, self.fusion = mode, ratio, fusion
+        #: The arguments of `create_model` that rebuild this network.
+        self.config = {"name": name, "mode": mode, "ratio": ratio, "fusion": fusion, **options}
+        self.backbone = backbone(lambda make: DualEncoder(make, mode), ratio, **options)
+
+    def views(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0) -> Views:
+        """The two views of whole clouds. `seed` deals the Average Segments."""
+        batch = pos.new_zeros(len(pos), dtype=torch.long) if batch is None else batch
+        return whole_views(pos, batch, self.backbone.segments(batch.bincount()), self.fusion, seed)
+
+    def forward(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0) -> Output:
+        """Upsample the clouds `pos [N, 3]`, `batch [N]` by `ratio`."""
+        return self.backbone(self.views(pos, batch, seed))
+
+    def loss(self, data: Data, seed: int = 0) -> dict[str, Tensor]:
+        """The backbone's objective on a batch of inputs (`pos`, `batch`) and dense clouds (`target`, `target_batch`)."""
+        return self.backbone.loss(self.views(data.pos, data.batch, seed), data)
