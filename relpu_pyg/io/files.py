@@ -1,0 +1,180 @@
+"""Reading and writing by suffix. Each format's module, and with it its library, is imported on first use."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from itertools import chain
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from relpu_pyg._atomic import atomic_path
+from relpu_pyg.io import _columns
+from relpu_pyg.io.cloud import Cloud, Stream
+
+PathLike = str | os.PathLike[str]
+
+_SUFFIXES = {
+    "text": ".xyz .txt .csv .pts .asc",
+    "ply": ".ply",
+    "las": ".las .laz",
+    "pcd": ".pcd",
+    "npy": ".npy",
+    "npz": ".npz",
+    "hdf5": ".h5 .hdf5",
+    "kitti": ".bin",
+    "e57": ".e57",
+    "mesh": ".obj .off .stl",
+}
+_FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+READABLE = frozenset(_FORMATS)
+WRITABLE = frozenset(suffix for suffix, name in _FORMATS.items() if name not in ("e57", "mesh"))
+MESHES = frozenset({".obj", ".off", ".stl", ".ply", ".glb"})
+
+
+def read(path: PathLike) -> Cloud:
+    """Read a whole file. Rows that are not finite are kept. A bad file raises a ValueError that names it."""
+    with _reading(path, READABLE):
+        cloud: Cloud = _module(path).read(Path(path))
+        if not len(cloud):
+            raise ValueError("the file holds no points")
+        return cloud
+
+
+def read_chunks(path: PathLike, size: int = 1_000_000) -> Iterator[Cloud]:
+    """Yield a file in order: LAS and LAZ in chunks of `size` points, other formats as one cloud."""
+    if _format(path) == "las":
+        with _reading(path, READABLE):
+            yield from _module(path).read_chunks(Path(path), size)
+    else:
+        yield read(path)
+
+
+def read_mesh(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
+    """Read `vertices [V, 3]` float64 and triangles `faces [F, 3]` int64, unmerged and unrepaired."""
+    with _reading(path, MESHES):
+        from relpu_pyg.io import mesh
+
+        return mesh.read_mesh(Path(path))
+
+
+def write(path: PathLike, cloud: Cloud) -> None:
+    """Write a file that appears whole or not at all. One warning names the fields that the format cannot hold."""
+    finite = cloud.pos[np.isfinite(cloud.pos).all(axis=1)]
+    bounds = np.array([finite.min(axis=0), finite.max(axis=0)]) if len(finite) else np.zeros((2, 3))
+    write_chunks(path, [cloud], count=len(cloud), bounds=bounds, spacing=0.0)
+
+
+def write_chunks(path: PathLike, chunks: Iterable[Cloud], *, count: int, bounds: np.ndarray, spacing: float) -> None:
+    """Like `write`, for `count` points in chunks with the same fields. Only NPZ gathers them in memory.
+
+    The first chunk supplies the header. `bounds [2, 3]` is the approximate lowest and highest corner, and `spacing`
+    a small typical distance between the points; LAS chooses its grid by them.
+    """
+    check_writable(path)
+    filled = (chunk for chunk in chunks if len(chunk))
+    first = next(filled, None)
+    if first is None:
+        raise ValueError(f"{path}: there are no points to write")
+    checked = _checked(chain([first], filled), first, count)
+    stream = Stream(first, checked, count, np.asarray(bounds, np.float64), float(spacing))
+    with atomic_path(path) as scratch:
+        lost = _module(path).write(scratch, stream)
+    if stream.header.las and stream.header.degrees is not None and _format(path) != "las":
+        lost.append("the coordinate reference system")
+    if lost:
+        warnings.warn(f"{path}: {Path(path).suffix} cannot hold {', '.join(lost)}", stacklevel=2)
+
+
+def check_writable(path: PathLike) -> None:
+    """Raise at once what would otherwise be raised after the work is done."""
+    target = Path(path)
+    _check_suffix(target, WRITABLE, "write")
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"{path}: the folder {target.parent} does not exist")
+    if target.is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    if not os.access(target.resolve().parent, os.W_OK):
+        raise PermissionError(f"{path}: the folder {target.parent} is not writable")
+
+
+def marks_synthetic(path: PathLike) -> bool:
+    """Whether the format has a flag of its own for the field `synthetic`."""
+    return _format(path) == "las"
+
+
+def estimate_size(path: PathLike, cloud_like: Cloud, count: int) -> int:
+    """Bytes that `count` points with the fields of `cloud_like` take at `path`, erring on the high side."""
+    dtypes = [column.dtype for column in _columns.to_columns(cloud_like[:0]).values()]
+    row: float = sum(dtype.itemsize for dtype in dtypes)
+    match _format(path):
+        case "text":
+            row = sum({"f8": 21, "f4": 14}.get(dtype.str[1:], 2 + 2 * dtype.itemsize) for dtype in dtypes)
+        case "las":
+            source = cloud_like.header and cloud_like.header.las
+            row = source.point_format.size + 12 if source else 36 + row - 3 * dtypes[0].itemsize
+            row *= 0.7 if Path(path).suffix.lower() == ".laz" else 1
+        case "npy":
+            row = len(dtypes) * max(dtype.itemsize for dtype in dtypes)
+        case "kitti":
+            row = 20
+        case "pcd":
+            row += 1
+    return int(row * count) + 16_384
+
+
+def _format(path: PathLike) -> str | None:
+    return _FORMATS.get(Path(path).suffix.lower())
+
+
+def _module(path: PathLike) -> ModuleType:
+    return import_module(f"relpu_pyg.io.{_format(path)}")
+
+
+def _check_suffix(path: Path, suffixes: frozenset[str], verb: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        kind = f"{path.suffix} files" if path.suffix else "a file without a suffix"
+        raise ValueError(f"{path}: cannot {verb} {kind}; use one of {' '.join(sorted(suffixes))}")
+
+
+def _checked(chunks: Iterable[Cloud], first: Cloud, count: int) -> Iterator[Cloud]:
+    """Headers are written before the points, so the chunks must keep to the first one's fields and to the count."""
+    seen = 0
+    for chunk in chunks:
+        if chunk.fields.keys() != first.fields.keys():
+            raise ValueError("cannot write chunks with different fields to one file")
+        seen += len(chunk)
+        if seen > count:
+            break
+        yield _columns.select(chunk, first.fields)
+    if seen != count:
+        raise ValueError(f"{count} points were announced, but {'more' if seen > count else seen} came")
+
+
+@contextmanager
+def _reading(path: PathLike, suffixes: frozenset[str]) -> Iterator[None]:
+    """Turn whatever a format's library raises on a bad file into one line that names the file."""
+    _check_suffix(Path(path), suffixes, "read")
+    with Path(path).open("rb") as file:
+        if not file.read(1):
+            raise ValueError(f"{path}: the file is empty")
+    try:
+        yield
+    except (ImportError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        if "relpu_pyg" not in _origin(error) or not isinstance(error, ValueError):
+            cause = f"damaged, cut short or not a {Path(path).suffix} file ({cause})"
+        raise ValueError(f"{path}: {cause}") from error
+
+
+def _origin(error: BaseException) -> str:
+    """The module that raised an error."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace.tb_frame.f_globals.get("__name__", "") if trace else ""

@@ -1,0 +1,189 @@
+"""LAS, LAZ and (for reading) COPC, in chunks."""
+
+import copy
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import laspy
+import numpy as np
+from laspy.vlrs.vlrlist import VLRList
+
+from relpu_pyg.io import _columns
+from relpu_pyg.io.cloud import Cloud, Header, Stream
+
+_MODEL_TYPE_KEY, _GEOGRAPHIC = 1024, 2  # GeoTIFF
+_STEPS_PER_SPACING = 100
+_INT32_MAX = 2**31 - 1
+
+
+def read(path: Path) -> Cloud:
+    cloud = Cloud.concatenate(_chunks(path, 1_000_000))
+    return cloud if _has_wide_color(cloud) else _narrow_color(cloud)
+
+
+def read_chunks(path: Path, size: int) -> Iterator[Cloud]:
+    wide = None
+    for chunk in _chunks(path, size):
+        if wide is None:  # the depth is a property of the file: a dark first chunk does not settle it
+            wide = _has_wide_color(chunk) or (len(chunk) == size and any(map(_has_wide_color, _chunks(path, size))))
+        yield chunk if wide else _narrow_color(chunk)
+
+
+def _has_wide_color(cloud: Cloud) -> bool:
+    """Whether the colour, if there is any, needs its 16 bits. Many files hold 0 to 255 there."""
+    return "color" not in cloud.fields or bool(cloud.fields["color"].max() > 255)
+
+
+def _narrow_color(cloud: Cloud) -> Cloud:
+    fields = cloud.fields | {"color": cloud.fields["color"].astype(np.uint8)}
+    return Cloud(cloud.pos, fields, replace(cloud.header or Header(), narrow_color=True))
+
+
+def _chunks(path: Path, size: int) -> Iterator[Cloud]:
+    with laspy.open(path) as reader:
+        las = reader.header
+        if not las.point_count:
+            raise ValueError("the file holds no points")
+        found = max(0, path.stat().st_size - las.offset_to_point_data) // las.point_format.size
+        if not las.are_points_compressed and found < las.point_count:
+            raise ValueError(f"the file is cut short: it announces {las.point_count} points and holds {found}")
+        header = Header(degrees=_in_degrees(las), las=_portable(las))
+        for points in reader.chunk_iterator(size):
+            columns = {name: np.asarray(points[name]) for name in _attributes(las)}
+            yield Cloud(np.column_stack([points.x, points.y, points.z]), _columns.group_fields(columns), header)
+
+
+def _attributes(las: laspy.LasHeader) -> list[str]:
+    return list(las.point_format.dimension_names)[3:]
+
+
+def _portable(las: laspy.LasHeader) -> laspy.LasHeader:
+    """A copy without the records that describe the layout of the source: compression and spatial indices."""
+
+    def keep(records: VLRList) -> VLRList:
+        layout = {"copc", "laszip encoded"}
+        return VLRList(r for r in records if r.user_id not in layout and (r.user_id, r.record_id) != ("LAStools", 30))
+
+    las = copy.copy(las)
+    las.vlrs = keep(las.vlrs)
+    las.evlrs = keep(las.evlrs or VLRList())
+    return las
+
+
+def _in_degrees(las: laspy.LasHeader) -> bool | None:
+    for record in [*las.vlrs, *(las.evlrs or [])]:
+        if kind := re.search(r"\b(PROJC|GEOGC|GEOCC)R?S\s*\[", getattr(record, "string", "")):
+            return kind[1] == "GEOGC"
+        for key in getattr(record, "geo_keys", []):
+            if key.id == _MODEL_TYPE_KEY and key.value_offset in (1, 2, 3):
+                return bool(key.value_offset == _GEOGRAPHIC)
+    return None
+
+
+def write(path: Path, stream: Stream) -> list[str]:
+    las, sources = _layout(stream)
+    las.scales, las.offsets = _grid(stream)
+    gain, shift = _intensity_scaling(stream.first.fields.get("intensity"))
+    skipped = 0
+    compress = path.suffix.lower() == ".laz"
+    with laspy.open(path, "w", header=las, do_compress=compress, encoding_errors="ignore") as writer:
+        for chunk in stream.chunks:
+            finite = np.isfinite(chunk.pos).all(axis=1)
+            if not finite.all():
+                skipped += int((~finite).sum())
+                chunk = chunk[finite]
+            points = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=las)
+            steps = np.rint((chunk.pos - las.offsets) / las.scales)
+            if np.abs(steps).max(initial=0) > _INT32_MAX:
+                raise ValueError("points lie far outside the bounds that were stated for the file")
+            points.X, points.Y, points.Z = steps.astype(np.int32).T
+            points["return_number"] = points["number_of_returns"] = np.ones(len(chunk), np.uint8)
+            columns = _flatten(chunk, stream.header)
+            if "intensity" in columns and "intensity" not in sources:
+                scaled = (np.nan_to_num(columns["intensity"]).astype(np.float64) + shift) * gain
+                points["intensity"] = np.rint(scaled).clip(0, 65535).astype(np.uint16)
+            for name, source in sources.items():
+                dimension, values = las.point_format.dimension_by_name(name), columns[source]
+                if dimension.is_standard and not _fits(values, dimension):
+                    raise ValueError(f"{source} has values outside LAS's range of {dimension.min} to {dimension.max}")
+                points[name] = values.astype(dimension.dtype or np.uint8) if dimension.is_standard else values
+            writer.write_points(points)
+        if las.evlrs:
+            writer.write_evlrs(las.evlrs)
+    if skipped:
+        warnings.warn(f"LAS cannot hold points that are not finite; {skipped} are left out", stacklevel=2)
+    return []
+
+
+def _flatten(cloud: Cloud, header: Header) -> dict[str, np.ndarray]:
+    """The columns to store. Those that the source file had keep their names and shapes."""
+    cloud = _columns.with_color(cloud, np.uint8 if header.narrow_color else np.uint16)
+    own = set(_attributes(header.las)) if header.las else set()
+    columns = _columns.to_columns(_columns.select(cloud, [name for name in cloud.fields if name not in own]))
+    return {k: v for k, v in columns.items() if k not in _columns.AXES} | {
+        name: values for name, values in cloud.fields.items() if name in own
+    }
+
+
+def _layout(stream: Stream) -> tuple[laspy.LasHeader, dict[str, str]]:
+    """The header to write, and for each of its dimensions the column that fills it."""
+    columns = _flatten(stream.first, stream.header)
+    if stream.header.las:
+        las = copy.deepcopy(stream.header.las)
+    else:
+        las = laspy.LasHeader(version="1.4", point_format=7 if "red" in columns else 6)
+        las.global_encoding.wkt = True  # these point formats require it
+    las.generating_software = "relpu-pyg"
+    sources = {}
+    for name, source in _columns.canonical_names(_attributes(las)).items():
+        dimension = las.point_format.dimension_by_name(name)
+        if source in columns and (not dimension.is_standard or _fits(columns[source], dimension)):
+            sources[name] = source
+    for source in [source for source in columns if source not in sources.values()]:
+        name = source[:28]  # LAS allows 32 characters
+        if name in las.point_format.dimension_names:
+            name = f"raw_{name}"
+        if name in las.point_format.dimension_names:
+            name = f"{name[:28]}_{len(sources)}"
+        las.add_extra_dim(laspy.ExtraBytesParams(name, columns[source].dtype))
+        sources[name] = source
+    return las, sources
+
+
+def _fits(values: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
+    if dimension.kind == laspy.DimensionKind.FloatingPoint or not len(values):
+        return True
+    return _columns.is_whole(values) and dimension.min <= values.min() and values.max() <= dimension.max
+
+
+def _intensity_scaling(intensity: np.ndarray | None) -> tuple[float, float]:
+    """Gain and shift that show any intensity in LAS's 16 bits. The exact values go to `raw_intensity`."""
+    if intensity is None:
+        return 1, 0
+    if np.nanmin(intensity, initial=0) < 0:
+        return 16, 2048  # PTS runs from -2048 to 2047
+    return (65535 if np.nanmax(intensity, initial=0) <= 1 else 1), 0
+
+
+def _grid(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
+    """Scales and offsets: the source's grid, divided by ten until it is fine against the spacing or 32 bits are full."""
+    source, (low, high) = stream.header.las, stream.bounds
+    if source and len(stream.first) == stream.count:
+        steps = (stream.first.pos - source.offsets) / source.scales
+        if np.abs(steps - np.rint(steps)).max(initial=0) < 1e-4 and np.abs(steps).max(initial=0) < _INT32_MAX:
+            return source.scales, source.offsets
+    centre, extent = (low + high) / 2, (high - low).max() or 1.0
+    reach = (high - low) / 2 + 0.05 * extent + 100 * stream.spacing
+    base, offsets = (source.scales, source.offsets) if source else (np.ones(3), np.zeros(3))
+    wanted = np.ceil(np.log10(base / max(stream.spacing / _STEPS_PER_SPACING, 1e-12 * extent)))
+    possible = np.floor(np.log10(base * _INT32_MAX / (reach + base * bool(source))))
+    digits = np.minimum(np.maximum(wanted, 0) if source else wanted + 1, possible)
+    scales = base / 10.0**digits
+    if stream.spacing and scales.max() > stream.spacing and not source:
+        raise ValueError(f"LAS cannot resolve a spacing of {stream.spacing:.3g} over {extent:.3g}; write .ply instead")
+    step = np.maximum(base, scales) if source else scales
+    moved = offsets + np.rint((centre - offsets) / step) * step
+    return scales, np.where(np.abs(centre - offsets) + reach < scales * _INT32_MAX, offsets, moved)

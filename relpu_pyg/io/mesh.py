@@ -1,0 +1,35 @@
+"""OBJ, OFF, STL and other meshes, through trimesh."""
+
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+from relpu_pyg.io.cloud import Cloud
+
+
+def _load(path: Path) -> list[trimesh.parent.Geometry]:
+    scene = trimesh.load(path, force="scene", process=False, skip_materials=True, maintain_order=True)
+    return [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
+
+
+def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    parts = [part for part in _load(path) if len(getattr(part, "faces", ()))]
+    if not parts:
+        raise ValueError("the file has no faces; a mesh is needed here, not a point cloud")
+    if any(part.faces.min() < 0 or part.faces.max() >= len(part.vertices) for part in parts):
+        raise ValueError("a face refers to a vertex that the file does not have")
+    vertices, faces = trimesh.util.append_faces([p.vertices for p in parts], [p.faces for p in parts])
+    return np.array(vertices, np.float64), np.array(faces, np.int64)
+
+
+def read(path: Path) -> Cloud:
+    """The distinct vertices, in file order. STL repeats each for every face, and OBJ for every material."""
+    parts = _load(path)
+    if not parts:
+        raise ValueError("no vertices found: the file is empty, cut short or of another format")
+    pos = np.concatenate([np.asarray(part.vertices) for part in parts])
+    fields = {}
+    if all(part.visual.kind == "vertex" and len(part.visual.vertex_colors) == len(part.vertices) for part in parts):
+        fields["color"] = np.concatenate([np.asarray(part.visual.vertex_colors)[:, :3] for part in parts])
+    return Cloud(pos, fields)[np.sort(np.unique(pos, axis=0, return_index=True)[1])]
