@@ -1,0 +1,47 @@
+"""Small measurements of one cloud, shared by the metrics, the mesher and the pictures."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+
+def as_points(pos: ArrayLike, name: str = "the cloud") -> np.ndarray:
+    """`pos` as float64 `[N, 3]`. It must be finite, with two distinct points; `name` goes into the error."""
+    pos = np.ascontiguousarray(np.asarray(pos), dtype=np.float64)
+    if pos.ndim != 2 or pos.shape[1] != 3:
+        raise ValueError(f"{name} must have shape [N, 3], not {list(pos.shape)}")
+    if bad := np.count_nonzero(~np.isfinite(pos).all(1)):
+        raise ValueError(f"{name} has NaN or infinite coordinates in {bad} of {len(pos)} points")
+    if not (pos != pos[:1]).any():
+        raise ValueError(f"{name} needs at least two distinct points")
+    return pos
+
+
+def distinct_rows(pos: np.ndarray) -> np.ndarray:
+    """Row numbers of the finite points, each position once, in their order."""
+    finite = np.flatnonzero(np.isfinite(pos).all(1))
+    order = finite[np.lexsort(pos[finite].T)]
+    return np.sort(order[np.diff(pos[order], axis=0, prepend=np.nan).any(1)])
+
+
+def nearest(pos: np.ndarray, query: np.ndarray, k: int | list[int] = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Distances (not squared) from each query to its `k` nearest points of `pos`, and their rows."""
+    return KDTree(pos, balanced_tree=False).query(query, k, workers=-1 if len(query) > 50_000 else 1)
+
+
+def nearest_other(pos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's distance to the nearest other point, and that point's row."""
+    distance, index = nearest(pos, pos, 2)
+    # Among duplicates, the point itself need not come first.
+    return distance[:, 1], np.where(index[:, 1] == np.arange(len(pos)), index[:, 0], index[:, 1])
+
+
+def radius(pos: np.ndarray) -> float:
+    """The largest distance from the mean."""
+    return float(np.linalg.norm(pos - pos.mean(0), axis=1).max())
+
+
+def plane_normals(neighborhoods: np.ndarray) -> np.ndarray:
+    """Unit normals `[N, 3]`, of either sign, of the least-squares planes through `[N, k, 3]` points."""
+    offsets = neighborhoods - neighborhoods.mean(1, keepdims=True)
+    return np.linalg.eigh(offsets.mT @ offsets).eigenvectors[:, :, 0]
