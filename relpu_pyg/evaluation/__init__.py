@@ -1,7 +1,37 @@
 """Metrics, meshes and pictures, on NumPy arrays. Importing this does not import torch."""
 
+from relpu_pyg.evaluation.baseline import midpoint_upsample
 from relpu_pyg.evaluation.distances import cloud_distances, spacing_cv
+from relpu_pyg.evaluation.figure import draw_panels
+from relpu_pyg.evaluation.files import read_surface
+from relpu_pyg.evaluation.folders import score_folder
+from relpu_pyg.evaluation.holdout import score_holdout
+from relpu_pyg.evaluation.meshing import Reconstruction, reconstruct, write_mesh
+from relpu_pyg.evaluation.page import panels_html
+from relpu_pyg.evaluation.report import CONVENTIONS, to_csv, to_json, to_table
+from relpu_pyg.evaluation.scene import Panel, View
 from relpu_pyg.evaluation.scores import mean_scores, score_shape
 from relpu_pyg.evaluation.surface import Surface
 
-__all__ = ["Surface", "cloud_distances", "mean_scores", "score_shape", "spacing_cv"]
+__all__ = [
+    "CONVENTIONS",
+    "Panel",
+    "Reconstruction",
+    "Surface",
+    "View",
+    "cloud_distances",
+    "draw_panels",
+    "mean_scores",
+    "midpoint_upsample",
+    "panels_html",
+    "read_surface",
+    "reconstruct",
+    "score_folder",
+    "score_holdout",
+    "score_shape",
+    "spacing_cv",
+    "to_csv",
+    "to_json",
+    "to_table",
+    "write_mesh",
+]

@@ -1,0 +1,60 @@
+"""Draw clouds side by side, as a picture or as a web page that turns and zooms."""
+
+import argparse
+from pathlib import Path
+
+MESH_SAMPLES = 200_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("clouds", type=Path, nargs="+", metavar="CLOUD", help="such as the input and the output")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="a .png, .pdf or .html file")
+    reference = parser.add_mutually_exclusive_group()
+    reference.add_argument("--gt", type=Path, help="a reference cloud, drawn last")
+    reference.add_argument("--mesh", type=Path, help="a reference mesh, drawn last")
+    parser.add_argument("--error", action="store_true", help="colour the points by their distance to the reference")
+    parser.add_argument("--up", choices=list("xyz"), help="the vertical axis (default: z or y, by the proportions)")
+    parser.add_argument("--azimuth", type=float, default=25, help="degrees about the up axis (default: 25)")
+    parser.add_argument("--elevation", type=float, help="degrees above the horizon (default: 20, or 50 if flat)")
+    parser.add_argument("--zoom", type=float, default=1, help="default: 1")
+    parser.add_argument("--focus", type=float, nargs=3, metavar=("X", "Y", "Z"), help="the position to look at")
+    parser.add_argument("--pixels", type=int, default=600, help="a panel's width in a picture (default: 600)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from relpu_pyg._atomic import atomic_path
+    from relpu_pyg.evaluation import Panel, View, draw_panels, panels_html, read_surface
+    from relpu_pyg.evaluation.files import check_output, read_scan, unit_color
+    from relpu_pyg.evaluation.points import nearest
+    from relpu_pyg.evaluation.scene import PLAIN
+
+    check_output(args.output, [*args.clouds, args.gt, args.mesh], (".png", ".pdf", ".html"))
+    if args.error and not (args.gt or args.mesh):
+        raise ValueError("--error needs a reference: give --gt or --mesh")
+    view = View(args.azimuth, args.elevation, args.up, args.zoom, args.focus)
+    page = args.output.suffix.lower() == ".html"
+    paths = [path for path in (*args.clouds, args.gt, args.mesh) if path]
+    clash = len({path.name for path in paths}) < len(paths)
+    names = [f"{path.absolute().parent.name}/{path.name}" if clash else path.name for path in paths]
+
+    panels = []
+    for path, name in zip(paths[:-1] if args.mesh else paths, names, strict=False):
+        cloud = read_scan(path)
+        color = unit_color(cloud)
+        panels.append(Panel(f"{name}\n{len(cloud):,} points", cloud.pos, color=PLAIN if color is None else color))
+    if args.mesh:
+        surface = read_surface(args.mesh)
+        pos, faces = (surface.sample(MESH_SAMPLES), None) if page else (surface.vertices, surface.faces)
+        panels.append(Panel(f"{names[-1]}\n{len(surface.faces):,} triangles", pos, faces=faces))
+    if args.error:
+        panels[-1].color = (0.8, 0.8, 0.8)
+        for panel in panels[:-1]:
+            panel.values = surface.project(panel.pos).distance if args.mesh else nearest(panels[-1].pos, panel.pos)[0]
+
+    label = f"distance to the {'surface' if args.mesh else 'nearest reference point'}"
+    with atomic_path(args.output) as scratch:
+        if page:
+            scratch.write_text(panels_html(panels, view, label=label), encoding="utf-8")
+        else:
+            draw_panels([panels], view, label=label, pixels=args.pixels).savefig(scratch)
+    print(args.output)

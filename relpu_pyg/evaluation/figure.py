@@ -1,0 +1,60 @@
+"""Still pictures of clouds and meshes, side by side."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from relpu_pyg.evaluation.raster import render
+from relpu_pyg.evaluation.scene import Panel, View, color_scale, dot_radius, value_limits
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PANEL_INCHES, TITLE_INCHES, BAR_INCHES = 3.0, 0.45, 0.6
+MAX_PIXELS = 2000
+
+
+def draw_panels(
+    rows: Sequence[Sequence[Panel]],
+    view: View | Sequence[View] | None = None,
+    *,
+    label: str = "",
+    limits: tuple[float, float] | None = None,
+    pixels: int = 600,
+) -> "Figure":
+    """A matplotlib figure of a grid of panels, each `pixels` wide; save it with `savefig`.
+
+    A row shares its camera and its point size. `view` is one for all rows or one for each, so a close-up is the same
+    row again with a `zoom` and a `focus`. Values get one colour bar, with `label` and `limits`.
+    """
+    from matplotlib.cm import ScalarMappable
+    from matplotlib.colors import ListedColormap, Normalize
+    from matplotlib.figure import Figure
+
+    if not 50 <= pixels <= MAX_PIXELS:
+        raise ValueError(f"a panel is 50 to {MAX_PIXELS} pixels wide, not {pixels}")
+    views = view if isinstance(view, Sequence) else [view or View()] * len(rows)
+    limits = limits or value_limits([panel for row in rows for panel in row])
+    pitch = PANEL_INCHES + TITLE_INCHES
+    width, height = PANEL_INCHES * max(map(len, rows)), pitch * len(rows) + (BAR_INCHES if limits else 0)
+    figure = Figure((width, height), dpi=pixels / PANEL_INCHES)
+    for i, (row, camera) in enumerate(zip(rows, views, strict=True)):
+        center, rotation, half = camera.fit(row)
+        scale = pixels / half  # drawn at twice the size and averaged, for smooth edges
+        dot = float(np.clip(scale * dot_radius(row), 1.2, pixels / 25))
+        for j, panel in enumerate(row):
+            screen = (panel.pos - center) @ rotation.T * [scale, -scale, -scale] + pixels - 0.5
+            image = render(screen, panel.faces, panel.colors(limits), dot, 2 * pixels)
+            box = j * PANEL_INCHES / width, 1 - (i + 1) * pitch / height, PANEL_INCHES / width, PANEL_INCHES / height
+            axes = figure.add_axes(box)
+            axes.imshow((image[::2, ::2] + image[::2, 1::2] + image[1::2, ::2] + image[1::2, 1::2]) / 4)
+            size = min(10, 340 / max(1, *map(len, panel.title.split("\n"))))
+            axes.set_title(panel.title, fontsize=size, pad=3, parse_math=False)
+            axes.set_axis_off()
+    if limits:
+        colors = ScalarMappable(Normalize(*limits), ListedColormap(color_scale(np.linspace(0, 1, 256))))
+        axes = figure.add_axes((0.5 - 1.25 / width, 0.42 / height, 2.5 / width, 0.1 / height))
+        figure.colorbar(colors, axes, orientation="horizontal").set_label(label, fontsize=8, parse_math=False)
+        axes.tick_params(labelsize=7)
+    return figure

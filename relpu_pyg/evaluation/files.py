@@ -1,0 +1,55 @@
+"""Files in the form that the metrics, the mesher and the pictures need."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from relpu_pyg import io
+from relpu_pyg.evaluation.points import as_points
+from relpu_pyg.evaluation.surface import Surface
+
+PathLike = str | os.PathLike[str]
+
+
+def read_surface(path: PathLike) -> Surface:
+    """Read and prepare a mesh file."""
+    vertices, faces = io.read_mesh(path)
+    try:
+        return Surface(vertices, faces)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def read_scan(path: PathLike, strict: bool = False) -> io.Cloud:
+    """Read a cloud in which distances can be measured. NaN rows, a sensor's missed returns, are dropped.
+
+    With `strict` they are an error instead: in a prediction they are failures, which must not improve its score.
+    """
+    cloud = io.read(path)
+    try:
+        io.check_units(cloud)
+        cloud = cloud if strict else cloud[np.isfinite(cloud.pos).all(1)]
+        as_points(cloud.pos)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    return cloud
+
+
+def unit_color(cloud: io.Cloud) -> np.ndarray | None:
+    """The cloud's RGB from 0 to 1, if it has any. LAS often has the fields and leaves them zero."""
+    color = cloud.fields.get("color")
+    if color is None or not color.any():
+        return None
+    return color / np.iinfo(color.dtype).max if color.dtype.kind == "u" else np.nan_to_num(color).clip(0, 1)
+
+
+def check_output(output: Path, inputs: Iterable[Path | None], suffixes: tuple[str, ...]) -> None:
+    """Refuse an unusable output path before the work is done."""
+    if output.suffix.lower() not in suffixes:
+        raise ValueError(f"{output}: the output must end in one of {' '.join(suffixes)}")
+    if output.is_dir():
+        raise IsADirectoryError(f"{output} is a folder")
+    if output.exists() and any(path and output.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is an input; choose another output")

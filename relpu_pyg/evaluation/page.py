@@ -1,0 +1,43 @@
+"""One self-contained web page in which panels turn and zoom together."""
+
+import base64
+import json
+from collections.abc import Sequence
+from importlib.resources import files
+
+import numpy as np
+
+from relpu_pyg.evaluation.scene import Panel, View, color_scale, dot_radius, value_limits
+
+MAX_POINTS = 1_000_000
+
+
+def panels_html(
+    panels: Sequence[Panel], view: View | None = None, *, label: str = "", limits: tuple[float, float] | None = None
+) -> str:
+    """The page's text. It draws clouds only; one of more than `MAX_POINTS` is thinned at random, and says so."""
+    if any(panel.faces is not None for panel in panels):
+        raise ValueError("the page draws points; give it `Surface.sample` of a mesh")
+    center, rotation, half = (view or View()).fit(panels)
+    limits = limits or value_limits(panels)
+    shown = []
+    for panel in panels:
+        title, pos, color = panel.title, panel.pos, panel.colors(limits)
+        if len(pos) > MAX_POINTS:
+            rows = np.random.default_rng(0).choice(len(pos), MAX_POINTS, replace=False)
+            title, pos, color = f"{title} ({MAX_POINTS:,} shown)", pos[rows], color[rows]
+        # Centred first: single precision cannot hold survey coordinates.
+        pos = ((pos - center) @ rotation.T / half).astype("<f4")
+        shown.append({"title": title, "pos": _encode(pos), "color": _encode(_bytes(color))})
+    scale = limits and {"label": label, "limits": limits, "colors": _bytes(color_scale(np.linspace(0, 1, 17))).tolist()}
+    data = json.dumps({"panels": shown, "dot": dot_radius(panels) / half, "scale": scale})
+    template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return template.replace("@DATA@", data.replace("<", "\\u003c"))
+
+
+def _bytes(color: np.ndarray) -> np.ndarray:
+    return (255 * color.clip(0, 1)).round().astype(np.uint8)
+
+
+def _encode(array: np.ndarray) -> str:
+    return base64.b64encode(array.tobytes()).decode()

@@ -1,0 +1,109 @@
+"""What the still pictures and the web page share: panels, the camera and the colours."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from relpu_pyg.evaluation.points import as_points, nearest
+
+PLAIN = (0.55, 0.72, 0.92)
+COLORMAP = "turbo"
+
+
+@dataclass
+class Panel:
+    """A cloud `pos [N, 3]`, or a mesh if it has `faces [F, 3]`.
+
+    `values [N]` are drawn on a colour scale shared by all panels. Without them `color` is used: RGB from 0 to 1,
+    one for all or `[N, 3]`.
+    """
+
+    title: str
+    pos: np.ndarray
+    values: np.ndarray | None = None
+    faces: np.ndarray | None = None
+    color: np.ndarray | tuple[float, float, float] = PLAIN
+
+    def __post_init__(self) -> None:
+        self.pos = as_points(self.pos, self.title or "the panel")
+        if self.values is not None:
+            self.values = np.asarray(self.values, np.float64)
+            if self.values.shape != (len(self.pos),) or not np.isfinite(self.values).all():
+                raise ValueError(f"{self.title} needs one finite value for each of its {len(self.pos)} points")
+
+    def colors(self, limits: tuple[float, float] | None) -> np.ndarray:
+        """RGB `[N, 3]`, with `values` scaled between `limits`."""
+        if self.values is None or limits is None:
+            return np.broadcast_to(self.color, self.pos.shape)
+        return color_scale((self.values - limits[0]) / (limits[1] - limits[0]))
+
+
+@dataclass(frozen=True)
+class View:
+    """An orthographic camera, turned by `azimuth` about the `up` axis and raised by `elevation`, in degrees.
+
+    It starts facing the shape's broad side. `up` defaults to z, or to y for a shape that is thinnest along z without
+    being flat like terrain. `elevation` defaults to 20, or to 50 for a shape that is thinnest along `up`.
+    `zoom` enlarges about `focus`, a position in the cloud's frame (by default the middle).
+    """
+
+    azimuth: float = 25
+    elevation: float | None = None
+    up: str | None = None
+    zoom: float = 1
+    focus: Sequence[float] | np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.up not in (None, "x", "y", "z"):
+            raise ValueError(f"up must be x, y or z, not {self.up!r}")
+        if not np.isfinite([self.azimuth, self.elevation or 0, self.zoom]).all() or self.zoom <= 0:
+            raise ValueError("the view needs finite angles and a positive zoom")
+
+    def fit(self, panels: Sequence[Panel]) -> tuple[np.ndarray, np.ndarray, float]:
+        """A centre, a rotation with the rows (right, up, towards the eye), and the half-width of the picture."""
+        if not panels:
+            raise ValueError("there is nothing to draw")
+        pos = np.concatenate([panel.pos[:: len(panel.pos) // 50_000 + 1] for panel in panels])
+        # A few stray returns far away must not shrink the scene to a speck.
+        low, high = np.percentile(pos, [1, 99], axis=0)
+        extent = high - low
+        core = pos[(abs(pos - (low + high) / 2) <= extent.max()).all(1)]
+        pos = core if extent.any() else pos
+        up = "xyz".index(self.up) if self.up else 1 if 0.2 * extent[:2].min() < extent[2] < extent[:2].min() else 2
+        elevation = (50 if extent.argmin() == up else 20) if self.elevation is None else self.elevation
+        front = min({0, 1, 2} - {up}, key=lambda axis: extent[axis])
+        y, z = np.eye(3)[[up, front]]
+        (ca, ce), (sa, se) = (f(np.radians([self.azimuth, elevation])) for f in (np.cos, np.sin))
+        turn = np.array([[ca, 0, -sa], [-se * sa, ce, -se * ca], [ce * sa, se, ce * ca]])
+        rotation = turn @ [np.cross(y, z), y, z]
+        seen = pos @ rotation.T
+        center = (seen.min(0) + seen.max(0)) / 2 @ rotation if self.focus is None else np.asarray(self.focus, float)
+        extent = np.ptp(seen, axis=0)
+        return center, rotation, 0.53 * max(*extent[:2], 0.2 * extent[2]) / self.zoom
+
+
+def dot_radius(panels: Sequence[Panel]) -> float:
+    """One radius for the points of all the panels, so that a sparse cloud looks sparse beside a dense one."""
+    spacings = []
+    for pos in (panel.pos for panel in panels if panel.faces is None):
+        gaps, _ = nearest(pos, pos[:: len(pos) // 2000 + 1], list(range(2, min(len(pos), 7) + 1)))
+        spacings.append(np.median(gaps.mean(1)))
+    return 0.5 * float(min(spacings, default=0))
+
+
+def value_limits(panels: Sequence[Panel]) -> tuple[float, float] | None:
+    """From zero or the lowest value, to the 99th percentile. None if no panel has values."""
+    values = [panel.values for panel in panels if panel.values is not None]
+    if not values:
+        return None
+    low, high = min(0, *map(np.min, values)), np.percentile(np.concatenate(values), 99)
+    high = high if high > low else max(map(np.max, values))
+    return float(low), float(high if high > low else low + 1)
+
+
+def color_scale(share: np.ndarray) -> np.ndarray:
+    """RGB for shares from 0 (blue) to 1 (red). The colour map's dark ends are left out: shading would hide them."""
+    from matplotlib import colormaps
+
+    return colormaps[COLORMAP](0.1 + 0.8 * share.clip(0, 1))[..., :3]
