@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save
 
 from relpu_pyg._atomic import atomic_path
 from relpu_pyg.models.registry import create_model
-from relpu_pyg.models.relpu import ReLPU
+from relpu_pyg.models.relpu import DualEncoder, ReLPU
 
 FORMAT_VERSION = 1
 _SHIPPED = Path(__file__).with_name("weights")
@@ -68,3 +68,16 @@ def load_model(source: str | os.PathLike[str]) -> ReLPU:
     except RuntimeError as error:
         raise ValueError(f"the weights in {source} do not fit the network that it names") from error
     return model.eval()
+
+
+def warm_start(model: ReLPU, source: ReLPU | str | os.PathLike[str]) -> None:
+    """Start `model` from trained weights of the same mode, or ReLPU from ReLPU-, whose encoder goes into both."""
+    trained = source if isinstance(source, ReLPU) else load_model(source)
+    state = trained.state_dict()
+    if (trained.mode, model.mode) == ("sequential", "parallel"):
+        for name, module in trained.named_modules():
+            if isinstance(module, DualEncoder):
+                state |= module.local.state_dict(prefix=f"{name}.segment.")
+    if {key: value.shape for key, value in state.items()} != {k: v.shape for k, v in model.state_dict().items()}:
+        raise ValueError(f"cannot start {model.config} from the weights of {trained.config}")
+    model.load_state_dict(state)

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
-from relpu_pyg.models.views import Fusion, Views, whole_views
+from relpu_pyg.models.views import Fusion, PatchViews, Views, patch_views, whole_views
+from relpu_pyg.nn import staged_chamfer
 
 Mode = Literal["baseline", "sequential", "parallel"]
 
@@ -64,9 +65,10 @@ class Backbone(nn.Module):
         return (-(-sizes // (self.patch_size or 256))).clamp(min=1)
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
-        """The training objective under the key `loss`, beside any terms worth logging."""
+        """The training objective under the key `loss`, beside any terms worth logging: Chamfer, summed over stages."""
         output = self(views)
-        return {"loss": ops.chamfer(output.pos, data.target, output.batch, data.target_batch).mean() / 2}
+        terms = staged_chamfer([*output.stages, (output.pos, output.batch)], data.target, data.target_batch)
+        return {"loss": torch.stack(terms).sum(), "chamfer": terms[-1]}
 
 
 class ReLPU(nn.Module):
@@ -93,15 +95,41 @@ class ReLPU(nn.Module):
         self.config = {"name": name, "mode": mode, "ratio": ratio, "fusion": fusion, **options}
         self.backbone = backbone(lambda make: DualEncoder(make, mode), ratio, **options)
 
-    def views(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0) -> Views:
-        """The two views of whole clouds. `seed` deals the Average Segments."""
+    def views(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0, patches: Tensor | None = None) -> Views:
+        """The two views of the clouds; the arguments are those of `forward`."""
         batch = pos.new_zeros(len(pos), dtype=torch.long) if batch is None else batch
-        return whole_views(pos, batch, self.backbone.segments(batch.bincount()), self.fusion, seed)
+        segments = self.backbone.segments(batch.bincount())
+        if self.backbone.patch_size:
+            return patch_views(pos, batch, segments, patches, self.fusion, seed, next(self.parameters()).dtype)
+        if patches is not None:
+            raise ValueError(f"{self.config['name']} reads whole clouds, not patches")
+        return whole_views(pos, batch, segments, self.fusion, seed)
 
-    def forward(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0) -> Output:
-        """Upsample the clouds `pos [N, 3]`, `batch [N]` by `ratio`."""
-        return self.backbone(self.views(pos, batch, seed))
+    def forward(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0, patches: Tensor | None = None) -> Output:
+        """Upsample the clouds `pos [N, 3]`, `batch [N]` by `ratio`, in their own units. `seed` deals the segments.
+
+        A backbone with a `patch_size` takes each cloud as one patch, unless `patches [P, m]` lists rows of `pos`. Then
+        each of those is upsampled, and the output's `batch` numbers the patches.
+        """
+        views = self.views(pos, batch, seed, patches)
+        output: Output = self.backbone(views)
+        if not isinstance(views, PatchViews):
+            return output
+        stages = tuple((views.restore(*stage), stage[1]) for stage in output.stages)
+        return Output(views.restore(output.pos, output.batch), output.batch, stages)
 
     def loss(self, data: Data, seed: int = 0) -> dict[str, Tensor]:
-        """The backbone's objective on a batch of inputs (`pos`, `batch`) and dense clouds (`target`, `target_batch`)."""
-        return self.backbone.loss(self.views(data.pos, data.batch, seed), data)
+        """The backbone's objective on a batch of inputs (`pos`, `batch`) and dense clouds (`target`, `target_batch`).
+
+        After `transforms.Patches`, `target` holds an equal run of rows for each patch, and needs no batch vector.
+        """
+        patches = data.patch_index.T if "patch_index" in data else None
+        views = self.views(data.pos, data.batch, seed, patches)
+        if isinstance(views, PatchViews):
+            if patches is None:
+                batch = data.target_batch
+            else:
+                each = len(data.target) // len(patches)
+                batch = torch.arange(len(patches), device=patches.device).repeat_interleave(each)
+            data = Data(target=views.normalize(data.target, batch), target_batch=batch)
+        return self.backbone.loss(views, data)

@@ -1,14 +1,20 @@
 """Neighbours, sampling and distances on flat tensors with a sorted PyG `batch` vector."""
 
 from relpu_pyg.ops._hold import held, hold_graphs
+from relpu_pyg.ops.axes import principal_axes
 from relpu_pyg.ops.distance import chamfer, interpolate
+from relpu_pyg.ops.emd import assign, emd
 from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
 from relpu_pyg.ops.order import morton_order, row_random
 from relpu_pyg.ops.sampling import fps, poisson_disk
+from relpu_pyg.ops.spread import deal, repel
 
 __all__ = [
     "Neighbors",
+    "assign",
     "chamfer",
+    "deal",
+    "emd",
     "fps",
     "gather",
     "held",
@@ -17,7 +23,9 @@ __all__ = [
     "knn",
     "morton_order",
     "poisson_disk",
+    "principal_axes",
     "radius",
+    "repel",
     "row_random",
     "to_edge_index",
 ]

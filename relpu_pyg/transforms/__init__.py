@@ -1,5 +1,19 @@
 """PyG transforms, and the functions behind them."""
 
-from relpu_pyg.transforms.segments import average_segments
+from relpu_pyg.transforms.augment import Noise, RandomInput, RandomRotation
+from relpu_pyg.transforms.graphs import KNNGraph, to_networkx
+from relpu_pyg.transforms.patches import Patches, cover_patches, unit_ball
+from relpu_pyg.transforms.segments import AverageSegments, average_segments
 
-__all__ = ["average_segments"]
+__all__ = [
+    "AverageSegments",
+    "KNNGraph",
+    "Noise",
+    "Patches",
+    "RandomInput",
+    "RandomRotation",
+    "average_segments",
+    "cover_patches",
+    "to_networkx",
+    "unit_ball",
+]

@@ -2,6 +2,8 @@
 
 import torch
 from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.transforms import BaseTransform
 
 from relpu_pyg import ops
 
@@ -21,3 +23,15 @@ def average_segments(batch: Tensor, count: int | Tensor, seed: int = 0, row: Ten
     if (each < 1).any():
         raise ValueError(f"the number of segments must be at least 1, got {count}")
     return (row + (ops.row_random(row // each, seed) * each).long()) % each
+
+
+class AverageSegments(BaseTransform):
+    """Add `segment [N]`, each point's Average Segment, from 0 to `count - 1`."""
+
+    def __init__(self, count: int = 8, seed: int = 0) -> None:
+        self.count, self.seed = count, seed
+
+    def forward(self, data: Data) -> Data:
+        batch = torch.zeros_like(data.pos[:, 0], dtype=torch.long) if data.batch is None else data.batch
+        data.segment = average_segments(batch, self.count, self.seed)
+        return data

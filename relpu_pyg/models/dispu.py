@@ -1,0 +1,58 @@
+"""Dis-PU (CVPR 2021, https://github.com/liruihui/Dis-PU)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch_geometric.utils import to_dense_batch
+
+from relpu_pyg import ops
+from relpu_pyg.models.mpu import DenseEncoder
+from relpu_pyg.models.registry import register_backbone
+from relpu_pyg.models.relpu import Backbone, Output, Wrap
+from relpu_pyg.models.views import Views
+from relpu_pyg.nn import GridExpansion, NeighborConv, PointConv
+from relpu_pyg.nn.linear import mlp, widen, xavier_init
+
+
+class Refiner(nn.Module):
+    """An offset for each coarse point, from its 16 nearest coarse points and from attention over the whole patch."""
+
+    def __init__(self, channels: int, wide: int, narrow: int) -> None:
+        super().__init__()
+        self.conv = PointConv(channels, channels, 16, wide)
+        self.pool, self.skip = NeighborConv("max"), mlp(channels + 6, wide)
+        self.query_key_value, self.project = nn.Linear(channels, 3 * narrow), mlp(narrow, wide)
+        self.head = mlp(wide, wide, wide, narrow, 3, plain_last=True)
+
+    def forward(self, x: Tensor, pos: Tensor, batch: Tensor) -> Tensor:
+        index = ops.knn(pos, 16, batch).index
+        pooled = self.pool(torch.cat([pos, x], 1), index)
+        skip = self.skip(torch.cat([pooled[:, :3] - pos, pooled], 1))
+        dense, mask = to_dense_batch(self.query_key_value(x), batch)
+        query, key, value = dense[:, None].chunk(3, -1)
+        attended = F.scaled_dot_product_attention(query, key, value, mask[:, None, None])[:, 0][mask]
+        return self.head(self.conv(x, pos, index) + skip + self.project(attended)).sigmoid() - 0.5
+
+
+@register_backbone("dispu")
+class DisPU(Backbone):
+    """A dense generator, whose coarse cloud is the one earlier stage, and a spatial refiner.
+
+    Departures: the children of a point are consecutive rows; the query, key and value come from one layer; and the
+    loss is the two stages' Chamfer distances at equal weight, with no ramp on the second and no repulsion.
+    """
+
+    def __init__(self, wrap: Wrap, ratio: int, width: float = 1) -> None:
+        super().__init__()
+        growth, compressed, wide, hidden, narrow = widen(width, 24, 48, 256, 128, 64)
+        self.ratio = ratio
+        self.encoder = wrap(lambda: DenseEncoder(growth, compressed, growth))
+        self.expand = GridExpansion(self.encoder.out_channels, wide, hidden, ratio)
+        self.coarse = mlp(hidden, wide, narrow, 3, plain_last=True)
+        self.refiner = Refiner(hidden, wide, narrow)
+        xavier_init(self)
+
+    def forward(self, views: Views) -> Output:
+        x = self.expand(self.encoder(views))
+        coarse, batch = self.coarse(x), views.batch.repeat_interleave(self.ratio)
+        return Output(coarse + self.refiner(x, coarse, batch), batch, ((coarse, batch),))

@@ -1,0 +1,53 @@
+"""MPU (CVPR 2019), in the form that https://github.com/guochengqian/PU-GCN gave it."""
+
+import torch
+from torch import Tensor, nn
+
+from relpu_pyg import ops
+from relpu_pyg.models.registry import register_backbone
+from relpu_pyg.models.relpu import Backbone, Output, Wrap
+from relpu_pyg.models.views import Views
+from relpu_pyg.nn import DenseEdgeConv, GridExpansion
+from relpu_pyg.nn.linear import mlp, widen, xavier_init
+
+
+class DenseEncoder(nn.Module):
+    """Four dense edge blocks, each on the 16 nearest other points in its own feature space. Dis-PU uses it too."""
+
+    def __init__(self, stem: int, compressed: int, growth: int) -> None:
+        super().__init__()
+        self.stem = nn.Linear(3, stem)
+        self.compress, self.convs = nn.ModuleList(), nn.ModuleList()
+        self.out_channels = stem
+        for block in range(4):
+            conv = DenseEdgeConv(compressed if block else stem, growth)
+            self.compress.append(mlp(self.out_channels, compressed) if block else nn.Identity())
+            self.convs.append(conv)
+            self.out_channels += conv.out_channels
+
+    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
+        stack = self.stem(pos)
+        for compress, conv in zip(self.compress, self.convs, strict=True):
+            x = compress(stack)
+            stack = torch.cat([conv(x, ops.knn(x, 17, batch).index[:, 1:]), stack], 1)
+        return stack
+
+
+@register_backbone("mpu")
+class MPU(Backbone):
+    """The single-step MPU of the PU1K benchmark, which is the one that ReLPU wraps.
+
+    It departs from the original as that version does: one step to the full ratio, not a cascade of doublings with skip
+    links. At a ratio that is no square, the children's codes are the first points of the next larger square grid.
+    """
+
+    def __init__(self, wrap: Wrap, ratio: int, width: float = 1) -> None:
+        super().__init__()
+        stem, growth, hidden, last = widen(width, 24, 12, 128, 64)
+        self.encoder = wrap(lambda: DenseEncoder(stem, stem, growth))
+        self.expand = GridExpansion(self.encoder.out_channels, hidden, hidden, ratio)
+        self.head = nn.Sequential(nn.Linear(hidden, last), nn.LeakyReLU(0.2), nn.Linear(last, 3))
+        xavier_init(self)
+
+    def forward(self, views: Views) -> Output:
+        return Output(*views.children(self.head(self.expand(self.encoder(views)))))

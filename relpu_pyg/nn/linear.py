@@ -1,0 +1,45 @@
+"""Linear layers whose input is a concatenation, applied a part at a time."""
+
+from itertools import pairwise
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class SplitLinear(nn.Linear):
+    """A linear map of `[a, b, ...]` as a sum of maps of its parts, so that each runs on its own, smaller, row count."""
+
+    def __init__(self, parts: list[int], out_channels: int) -> None:
+        super().__init__(sum(parts), out_channels)
+        self.parts = parts
+
+    def part(self, number: int, x: Tensor) -> Tensor:
+        """The term of one part. Part 0 carries the bias."""
+        start = sum(self.parts[:number])
+        return F.linear(x, self.weight[:, start : start + self.parts[number]], None if number else self.bias)
+
+    def edge_terms(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Two terms for each node, `source` and `center`: the map of `[x_i, x_j - x_i]` is `source_j + center_i`."""
+        source = self.part(1, x)
+        return source, self.part(0, x) - source
+
+
+def mlp(*channels: int, plain_last: bool = False) -> nn.Sequential:
+    """Linear layers through the given widths, each followed by a ReLU, except the last if `plain_last`."""
+    layers = [layer for pair in pairwise(channels) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+    return nn.Sequential(*(layers[:-1] if plain_last else layers))
+
+
+def xavier_init(module: nn.Module) -> None:
+    """Give every linear layer Xavier-uniform weights and zero biases, as TensorFlow does."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            nn.init.xavier_uniform_(layer.weight)
+            nn.init.zeros_(layer.bias)
+
+
+def widen(width: float, *channels: int) -> list[int]:
+    """Published channel counts times `width`."""
+    if not width > 0:
+        raise ValueError(f"width must be positive, got {width}")
+    return [max(1, round(count * width)) for count in channels]
