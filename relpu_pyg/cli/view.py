@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-MESH_SAMPLES = 200_000
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("clouds", type=Path, nargs="+", metavar="CLOUD", help="such as the input and the output")
@@ -32,7 +30,6 @@ def run(args: argparse.Namespace) -> None:
     if args.error and not (args.gt or args.mesh):
         raise ValueError("--error needs a reference: give --gt or --mesh")
     view = View(args.azimuth, args.elevation, args.up, args.zoom, args.focus)
-    page = args.output.suffix.lower() == ".html"
     paths = [path for path in (*args.clouds, args.gt, args.mesh) if path]
     clash = len({path.name for path in paths}) < len(paths)
     names = [f"{path.absolute().parent.name}/{path.name}" if clash else path.name for path in paths]
@@ -44,8 +41,7 @@ def run(args: argparse.Namespace) -> None:
         panels.append(Panel(f"{name}\n{len(cloud):,} points", cloud.pos, color=PLAIN if color is None else color))
     if args.mesh:
         surface = read_surface(args.mesh)
-        pos, faces = (surface.sample(MESH_SAMPLES), None) if page else (surface.vertices, surface.faces)
-        panels.append(Panel(f"{names[-1]}\n{len(surface.faces):,} triangles", pos, faces=faces))
+        panels.append(Panel(f"{names[-1]}\n{len(surface.faces):,} triangles", surface.vertices, faces=surface.faces))
     if args.error:
         panels[-1].color = (0.8, 0.8, 0.8)
         for panel in panels[:-1]:
@@ -53,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
 
     label = f"distance to the {'surface' if args.mesh else 'nearest reference point'}"
     with atomic_path(args.output) as scratch:
-        if page:
+        if args.output.suffix.lower() == ".html":
             scratch.write_text(panels_html(panels, view, label=label), encoding="utf-8")
         else:
             draw_panels([panels], view, label=label, pixels=args.pixels).savefig(scratch)

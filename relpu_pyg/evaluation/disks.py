@@ -13,15 +13,20 @@ DISKS = 1000
 FEWEST_MEMBERS = 5
 
 
+def disk_centers(surface: Surface, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Faces and barycentric weights, drawn as PU-GAN draws them: leaning towards the middle of a face."""
+    rng = np.random.default_rng(seed)
+    face, weights = surface.random_faces(DISKS, rng), rng.uniform(0.01, 1, (DISKS, 3))
+    return face, weights / weights.sum(1, keepdims=True)
+
+
 def disk_scores(surface: Surface, projection: Projection, seed: int = 0) -> dict[str, float]:
     """`uniformity_P` (mesh units), `nuc_P` and `density_P` for each percentage P.
 
     `density_P` is the mean, and `nuc_P` the standard deviation, of a disk's count over its expected count.
     Uniformity is NaN where no disk holds five points. The disks depend only on the mesh and `seed`.
     """
-    rng = np.random.default_rng(seed)
-    seed_face, seed_weights = surface.random_faces(DISKS, rng), rng.uniform(0.01, 1, (DISKS, 3))
-    seed_weights /= seed_weights.sum(1, keepdims=True)
+    seed_face, seed_weights = disk_centers(surface, seed)
     _, face, weights = projection
     pos = surface.locate(face, weights)
     _, neighbor = nearest_other(pos)

@@ -1,5 +1,6 @@
 """A mesh from a cloud, by ball pivoting (Bernardini et al. 1999) on Open3D."""
 
+from collections import defaultdict
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from relpu_pyg.evaluation.points import as_points, distinct_rows, nearest, plane
 
 MESH_FORMATS = (".ply", ".obj", ".off", ".stl")
 NEIGHBORS = 12
-RADII = (0.7, 1.0, 1.5, 2.2)  # times the spacing
+RADII = (1.2, 1.8, 3.0)  # times the spacing; a smaller first ball leaves more holes, a larger one more unused points
 MAX_POINTS = 5_000_000
 
 
@@ -52,15 +53,14 @@ def reconstruct(pos: ArrayLike, radii: tuple[float, ...] | None = None) -> Recon
     faces = np.array(o3d.geometry.TriangleMesh.create_from_point_cloud_ball_pivoting(cloud, balls).triangles, np.int64)
     if not len(faces):
         raise ValueError("ball pivoting found no triangle: the points lie on no surface, or the radii are too small")
+    faces = _close_triangles(faces)
     return Reconstruction(vertices, faces, rows, radii, *count_holes(faces), len(rows) - len(np.unique(faces)))
 
 
 def count_holes(faces: np.ndarray) -> tuple[int, int]:
     """The number of independent loops of open edges, and the number of such edges. An open edge has one face."""
+    a, b, _ = _open_edges(faces)
     size = int(faces.max()) + 1
-    ends = np.sort(np.stack([faces.ravel(), np.roll(faces, 1, 1).ravel()]), axis=0).astype(np.int64)
-    edges, uses = np.unique(ends[0] * size + ends[1], return_counts=True)
-    a, b = np.divmod(edges[uses == 1], size)
     return len(a) - size + int(_components(a, b, size).max()) + 1, len(a)
 
 
@@ -122,6 +122,28 @@ def _oriented_normals(pos: np.ndarray, index: np.ndarray) -> np.ndarray:
     # Seen from a point below the centre. That is outwards on a closed surface, from any point, and up on terrain.
     offset[:, 2] += np.sqrt(np.bincount(part, np.vecdot(offset, offset)) / size)[part]
     return np.where(np.bincount(part, np.vecdot(normals, offset))[part, None] < 0, -normals, normals)
+
+
+def _open_edges(faces: np.ndarray) -> np.ndarray:
+    """The start, the end and the opposite corner `[3, E]` of each edge that has one face."""
+    corners = np.stack([np.roll(faces, -i, 1).ravel() for i in range(3)]).astype(np.int64)
+    edge = corners[:2].min(0) * (int(faces.max()) + 1) + corners[:2].max(0)
+    _, first, uses = np.unique(edge, return_index=True, return_counts=True)
+    return corners[:, first[uses == 1]]
+
+
+def _close_triangles(faces: np.ndarray) -> np.ndarray:
+    """Fill the holes of three edges, which Open3D leaves where two fronts meet."""
+    edges, linked, added = _open_edges(faces).T.tolist(), defaultdict(set), []
+    for a, b, _ in edges:
+        linked[a].add(b)
+        linked[b].add(a)
+    for a, b, opposite in edges:
+        if b in linked[a] and (third := linked[a] & linked[b] - {opposite}):
+            added.append(face := (b, a, min(third)))
+            for corner in face:
+                linked[corner].difference_update(face)
+    return np.concatenate([faces, np.array(added, np.int64).reshape(-1, 3)])
 
 
 def _components(a: np.ndarray, b: np.ndarray, size: int) -> np.ndarray:

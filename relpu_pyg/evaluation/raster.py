@@ -11,7 +11,8 @@ def render(screen: np.ndarray, faces: np.ndarray | None, color: np.ndarray, dot:
     depth, index = np.full((size, size), np.inf), np.full((size, size), -1)
     if faces is None:
         _draw_balls(screen, dot, depth, index)
-        light = _eye_dome(depth, max(2, round(1.5 * dot)), size)
+        bulge = np.maximum(screen[index, 2] - depth, 0) / dot
+        light = (0.75 + 0.3 * bulge) * _eye_dome(depth, max(2, round(1.5 * dot)), size)
     else:
         triangles = screen[faces]
         _draw_triangles(triangles, depth, index)

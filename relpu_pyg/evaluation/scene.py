@@ -57,8 +57,9 @@ class View:
     def __post_init__(self) -> None:
         if self.up not in (None, "x", "y", "z"):
             raise ValueError(f"up must be x, y or z, not {self.up!r}")
-        if not np.isfinite([self.azimuth, self.elevation or 0, self.zoom]).all() or self.zoom <= 0:
-            raise ValueError("the view needs finite angles and a positive zoom")
+        numbers = [self.azimuth, self.elevation or 0, self.zoom, *(() if self.focus is None else self.focus)]
+        if not np.isfinite(numbers).all() or self.zoom <= 0:
+            raise ValueError("the view needs finite angles, a finite focus and a positive zoom")
 
     def fit(self, panels: Sequence[Panel]) -> tuple[np.ndarray, np.ndarray, float]:
         """A centre, a rotation with the rows (right, up, towards the eye), and the half-width of the picture."""
@@ -73,7 +74,7 @@ class View:
         up = "xyz".index(self.up) if self.up else 1 if 0.2 * extent[:2].min() < extent[2] < extent[:2].min() else 2
         elevation = (50 if extent.argmin() == up else 20) if self.elevation is None else self.elevation
         front = min({0, 1, 2} - {up}, key=lambda axis: extent[axis])
-        y, z = np.eye(3)[[up, front]]
+        y, z = np.eye(3)[up], np.diag([1, -1, 1])[front]  # from the south, so that terrain lies as on a map
         (ca, ce), (sa, se) = (f(np.radians([self.azimuth, elevation])) for f in (np.cos, np.sin))
         turn = np.array([[ca, 0, -sa], [-se * sa, ce, -se * ca], [ce * sa, se, ce * ca]])
         rotation = turn @ [np.cross(y, z), y, z]

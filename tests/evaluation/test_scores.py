@@ -4,6 +4,7 @@ import trimesh
 from scipy.spatial.distance import cdist
 
 from relpu_pyg.evaluation import Surface, mean_scores, score_shape
+from relpu_pyg.evaluation.disks import disk_centers
 
 PERCENTS = (0.4, 0.8, 1.2)
 
@@ -22,10 +23,21 @@ def test_a_lattice_on_the_sphere(sphere):
     assert scores["density_1.2"] == pytest.approx(1, abs=0.005)
 
 
-def test_random_points_on_the_sphere(sphere):
-    mean = mean_scores(score_shape(sphere.sample(8192, seed), mesh=sphere, seed=seed + 9) for seed in range(3))
-    assert [1e3 * mean[f"uniformity_{p}"] for p in PERCENTS] == pytest.approx([15.6, 16.4, 16.5], rel=0.15)
-    assert [mean[f"nuc_{p}"] for p in PERCENTS] == pytest.approx([0.183, 0.131, 0.107], rel=0.12)
+def test_random_points_on_the_sphere_against_great_circles(sphere):
+    pos, centers = (
+        p / np.linalg.norm(p, axis=1, keepdims=True)
+        for p in (sphere.sample(8192, seed=1), sphere.locate(*disk_centers(sphere, 0)))
+    )
+    scores = score_shape(pos, mesh=sphere)
+    for p in PERCENTS:
+        radius, expected = np.sqrt(4 * p / 100), 8192 * p / 100
+        inside, terms = centers @ pos.T >= np.cos(radius), []
+        for disk in map(pos.__getitem__, inside):
+            gaps, ideal = np.sort(cdist(disk, disk))[:, 1], np.sqrt(2 * np.pi * radius**2 / (1.732 * len(disk)))
+            terms.append((len(disk) - expected) ** 2 / expected * np.mean((gaps - ideal) ** 2 / ideal))
+        assert scores[f"uniformity_{p}"] == pytest.approx(np.mean(terms), rel=0.01)
+        assert scores[f"nuc_{p}"] == pytest.approx(inside.sum(1).std() / expected, rel=0.01)
+        assert scores[f"nuc_{p}"] == pytest.approx(expected**-0.5, rel=0.15)
 
 
 def test_uniformity_of_one_clump_by_the_formula():

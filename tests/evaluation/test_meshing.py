@@ -1,0 +1,81 @@
+import sys
+
+import numpy as np
+import pytest
+import trimesh
+
+from relpu_pyg import io
+from relpu_pyg.cli import main
+from relpu_pyg.evaluation import reconstruct
+from relpu_pyg.evaluation.meshing import count_holes
+
+UTM = np.array([494_000, 4_877_000, 130])
+
+
+@pytest.fixture
+def open3d():
+    pytest.importorskip("open3d", exc_type=ImportError)
+
+
+@pytest.fixture
+def ball():
+    return trimesh.creation.icosphere(3)
+
+
+def test_holes_that_touch_count_separately(ball):
+    fan = np.flatnonzero((ball.faces == 100).any(1))
+    opposite = next(f for f in fan if len(set(ball.faces[f]) & set(ball.faces[fan[0]])) == 1)
+    assert count_holes(ball.faces) == (0, 0)
+    assert count_holes(np.delete(ball.faces, fan, 0)) == (1, 6)
+    assert count_holes(np.delete(ball.faces, [fan[0], opposite], 0)) == (2, 6)
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1e3])
+def test_a_torus_closes_and_faces_outwards_in_any_unit(open3d, scale):
+    ring = trimesh.creation.torus(1, 0.4, major_sections=60, minor_sections=24)
+    mesh = reconstruct(scale * (ring.vertices + 0.003 * np.random.default_rng(0).normal(size=ring.vertices.shape)))
+    solid = trimesh.Trimesh(mesh.vertices / scale, mesh.faces)
+    assert (mesh.holes, mesh.unused, solid.euler_number) == (0, 0, 0) and solid.is_winding_consistent
+    assert solid.volume == pytest.approx(2 * np.pi**2 * 0.4**2, rel=0.03)
+
+
+def test_flat_ground_faces_up_and_reports_its_rim_and_its_gap(open3d):
+    pos = np.indices((30, 30, 1)).reshape(3, -1).T + np.random.default_rng(0).random((900, 3)) * [0.4, 0.4, 0]
+    mesh = reconstruct(pos[np.linalg.norm(pos - [15, 15, 0], axis=1) > 7])
+    assert mesh.holes == 2 and trimesh.Trimesh(mesh.vertices, mesh.faces).face_normals[:, 2].min() > 0.99
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".obj", ".off"])
+def test_the_command_keeps_survey_coordinates(open3d, ball, tmp_path, capsys, suffix):
+    pos = np.r_[np.full((2, 3), np.nan), ball.vertices, ball.vertices[:9]] + UTM
+    color = np.where(pos > UTM, 255, 0).astype(np.uint8)
+    io.write(tmp_path / "in.ply", io.Cloud(pos, {"color": color}))
+    out = tmp_path / f"out{suffix}"
+    assert main(["mesh", str(tmp_path / "in.ply"), "-o", str(out)]) == 0
+    assert "holes: 0," in capsys.readouterr().out
+    vertices, faces = io.read_mesh(out)
+    assert np.abs(vertices - UTM - ball.vertices).max() < 1e-7 and len(faces) == len(ball.faces)
+    if suffix != ".off":
+        assert np.array_equal(io.read(out).fields["color"], color[2:-9])
+
+
+def test_stl_is_written_only_where_it_is_precise_enough(open3d, ball, tmp_path, capsys):
+    command = ["mesh", str(tmp_path / "in.npy"), "-o", str(tmp_path / "out.stl")]
+    np.save(tmp_path / "in.npy", ball.vertices + UTM)
+    assert main(command) == 1 and "single precision" in capsys.readouterr().err
+    np.save(tmp_path / "in.npy", ball.vertices)
+    assert main(command) == 0 and trimesh.load(tmp_path / "out.stl").volume == pytest.approx(ball.volume)
+
+
+def test_refusals(ball, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "open3d", None)
+    io.write("in.ply", io.Cloud(ball.vertices))
+    for options, message in [
+        (["-o", "./in.ply"], "is an input"),
+        (["-o", "out.xyz"], "must end in"),
+        (["-o", "out.ply", "--radii", "100"], "at most 20 times"),
+        (["-o", "out.ply"], "`mesh` extra"),
+    ]:
+        assert main(["mesh", "in.ply", *options]) == 1 and message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["in.ply"]
