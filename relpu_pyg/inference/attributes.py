@@ -101,7 +101,7 @@ def _blend(values: np.ndarray, weight: np.ndarray, allowed: np.ndarray | None = 
 
 
 def _sum(terms: np.ndarray) -> np.ndarray:
-    """Sum over the neighbours in one fixed order; ndarray.sum changes its order, and so its rounding, with the shape."""
+    """Sum over the neighbours in one fixed order; the rounding of ndarray.sum changes with the shape."""
     total = terms[0].copy()
     for term in terms[1:]:
         total += term

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,13 +36,13 @@ def from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> Cloud:
     keys = [name for word in _POSITIONS for name in arrays if _columns.plain(name) == word]
     standard = {new: old for old, new in _columns.canonical_names(arrays).items()}
     if not keys and set(_columns.AXES) <= standard.keys():
-        key, columns, count = None, {}, len(arrays[standard["x"]])
+        key, cloud, columns, count = None, None, {}, len(arrays[standard["x"]])
     else:
         keys = keys[:1] or [name for name, array in arrays.items() if array.ndim > 1 or array.dtype.names]
         if len(keys) != 1:
             raise ValueError(f"cannot tell which array holds the points ({', '.join(arrays)}); name it pos or points")
         key, cloud = keys[0], from_array(arrays[keys[0]])
-        columns, count = dict(zip(_columns.AXES, cloud.pos.T, strict=True)) | cloud.fields, len(cloud)
+        columns, count = dict(cloud.fields), len(cloud)
     left_out = []
     for name, array in arrays.items():
         values = array[0] if array.shape[:2] == (1, count) else array
@@ -53,7 +52,9 @@ def from_arrays(arrays: Mapping[str, np.ndarray], path: Path) -> Cloud:
             left_out.append(name)
     if left_out:
         warnings.warn(f"{path}: arrays without one number per point are left out: {', '.join(left_out)}", stacklevel=2)
-    return replace(_columns.from_columns(columns), header=Header(key=key))
+    if cloud is None:
+        return _columns.from_columns(columns)
+    return Cloud(cloud.pos, _columns.settle(_columns.group_fields(columns)), Header(key=key))
 
 
 def to_arrays(cloud: Cloud, stream: Stream) -> dict[str, np.ndarray]:

@@ -79,11 +79,16 @@ def from_columns(columns: Mapping[str, np.ndarray], header: Header | None = None
     if not set(AXES) <= fields.keys():
         raise ValueError(f"no x, y and z among the columns ({', '.join(columns)})")
     pos = np.stack([fields.pop(axis) for axis in AXES], axis=1)
+    return Cloud(pos, settle(fields), header)
+
+
+def settle(fields: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Give colour and normals the types that a cloud promises."""
     if "color" in fields:
         fields["color"] = settle_color(fields["color"])
     if "normal" in fields and fields["normal"].dtype.kind != "f":
         fields["normal"] = fields["normal"].astype(np.float32)
-    return Cloud(pos, fields, header)
+    return fields
 
 
 def to_columns(cloud: Cloud) -> dict[str, np.ndarray]:

@@ -6,13 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-COMMENTS = ("#", "//", "%")
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+_COMMENT = f"(?:#(?!{'|'.join(re.escape(error[1:]) for error in _SPREADSHEET_ERRORS)})|//|%)"
+_REMARK = re.compile(rf'[\s"]*{_COMMENT}|[\s,;"\x1a]*$')
+_END_COMMENT = re.compile(rf"(?<=\S)\s+{_COMMENT}.*")
+_MISSING = {"", "NA", "N/A", "NULL", "NONE", *_SPREADSHEET_ERRORS}
 
 
 def split(line: str, delimiter: str | None) -> list[str]:
     """The cells of a line, without a comment at its end. `None` splits at white space."""
-    line = re.sub(r"\s+(#(?!N/A)|//).*", "", line)
+    line = _END_COMMENT.sub("", line)
     if delimiter is None:
         return [cell.strip('"') for cell in line.split()]
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
@@ -28,7 +31,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_remark(line: str) -> bool:
-    return line.lstrip(' \t"').startswith(COMMENTS) or not line.strip(' \t\r\n,;"\x1a')
+    return bool(_REMARK.match(line))
 
 
 def parse(
@@ -38,6 +41,8 @@ def parse(
 
     Empty cells and the columns `words`, which hold text, become NaN. Blank lines and comments are skipped.
     """
+    if all(map(is_remark, lines)):
+        return np.empty((0, width))
     try:
         table = np.loadtxt(lines, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
         if table.shape[1] == width:
@@ -58,6 +63,6 @@ def _values(
             raise ValueError(f"line {number} has {len(cells)} values where {width} are expected: {line.strip()[:60]!r}")
         for column, cell in enumerate(cells[:width]):
             try:
-                yield np.nan if column in words or cell.lower() in _MISSING else float(cell)
+                yield np.nan if column in words or cell.upper() in _MISSING else float(cell)
             except ValueError:
                 raise ValueError(f"line {number}: {cell[:40]!r} is not a plain number such as -1234.5") from None

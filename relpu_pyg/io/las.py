@@ -169,7 +169,7 @@ def _intensity_scaling(intensity: np.ndarray | None) -> tuple[float, float]:
 
 
 def _grid(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
-    """Scales and offsets: the source's grid, divided by ten until it is fine against the spacing or 32 bits are full."""
+    """Scales and offsets: the source's grid, divided by ten until it is fine enough or 32 bits are full."""
     source, (low, high) = stream.header.las, stream.bounds
     if source and len(stream.first) == stream.count:
         steps = (stream.first.pos - source.offsets) / source.scales

@@ -1,5 +1,7 @@
 """OBJ, OFF, STL and other meshes, through trimesh."""
 
+import re
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,22 @@ from relpu_pyg.io.cloud import Cloud
 
 
 def _load(path: Path) -> list[trimesh.parent.Geometry]:
-    scene = trimesh.load(path, force="scene", process=False, skip_materials=True, maintain_order=True)
-    return [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # from unused texture coordinates
+        scene = trimesh.load(
+            path, force="scene", process=False, skip_materials=True, maintain_order=True, group_material=False
+        )
+    parts = [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
+    if sum(len(getattr(part, "faces", ())) for part in parts) < _announced_faces(path):
+        raise ValueError("the file is cut short: it holds fewer faces than it announces")
+    return parts
+
+
+def _announced_faces(path: Path) -> int:
+    """The count in an OFF or PLY header. trimesh reads what is left of a text file without complaint."""
+    with path.open("rb") as file:
+        head = re.sub(rb"#.*", b"", file.read(4096))
+    found = re.match(rb"\s*\w*OFF\s*\d+\s+(\d+)|ply\s.*?\nelement face (\d+)", head, re.DOTALL)
+    return int(found[1] or found[2]) if found else 0
 
 
 def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -24,7 +40,7 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read(path: Path) -> Cloud:
-    """The distinct vertices, in file order. STL repeats each for every face, and OBJ for every material."""
+    """The distinct vertices, in file order. STL repeats each for every face."""
     parts = _load(path)
     if not parts:
         raise ValueError("no vertices found: the file is empty, cut short or of another format")

@@ -17,6 +17,7 @@ def write(path: Path, stream: Stream) -> list[str]:
     """A plain table has no names, so it holds only fields that their values or their place identify."""
     fields, structured = stream.first.fields, stream.header.structured
     held = [name for name in fields if structured or name in ("intensity", "color", "normal") or name[:6] == "column"]
+    held.sort(key=lambda name: not structured and name != "intensity")
     sample = _columns.to_columns(_columns.select(stream.first[:1], held))
     floats = [values.dtype for values in sample.values() if values.dtype.kind == "f"]
     dtype = _columns.record_dtype(sample) if structured else np.result_type(*floats)

@@ -37,7 +37,7 @@ def read(path: Path) -> Cloud:
             while found < count and (more := list(islice(text, count - found))):
                 lines += more
                 found += sum(not row.isspace() for row in more)
-            table = _table.parse(lines, line + 1, len(names)) if found else np.empty((0, len(names)))
+            table = _table.parse(lines, line + 1, len(names))
             columns = {name: _columns.cast(column, dtype[name]) for name, column in zip(names, table.T, strict=True)}
         else:
             found = max(0, path.stat().st_size - file.tell()) // dtype.itemsize

@@ -32,6 +32,9 @@ def read(path: Path) -> Cloud:
         raise ValueError(f"the header names {_width(names)} columns, but line {start + 1} has {width} values")
     if width < 3:
         raise ValueError(f"line {start + 1} has {width} values, but a point needs x, y and z")
+    above = _table.split(preamble[-1], delimiter) if preamble and not names else []
+    if _width(above) == width and any(_columns.plain(name) in AXES for name in above):
+        raise ValueError(f"the header in line {start} does not name all of x, y and z: {', '.join(above)}")
     names = names and [name or f"column{i + 1}" for i, name in enumerate(names[:width])]
     if names and len(set(names)) < width:
         raise ValueError(f"the header repeats a column name: {', '.join(names)}")
@@ -42,7 +45,7 @@ def read(path: Path) -> Cloud:
     counts = [int(line) for line in preamble[-2:] if line.strip().isdecimal()]
     if counts and path.suffix.lower() == ".pts":  # each further scan starts with its own count
         counts += [int(line) for line in body if line.strip().isdecimal()]
-        body = ["" if line.strip().isdecimal() else line for line in body] if len(counts) > 1 else body
+        body = ["" if line.strip().isdecimal() else line for line in body]
     if delimiter != "," and not any("." in line and not _table.is_remark(line) for line in body):
         body = [line.replace(",", ".") for line in body]
     table = _table.parse(body, start + 1, width, delimiter, words)
