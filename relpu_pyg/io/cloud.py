@@ -14,7 +14,7 @@ class Header:
     degrees: bool | None = None  # whether x and y are longitude and latitude; None where the file does not say
     las: Any = None  # a laspy.LasHeader: CRS, point format, grid and extra dimensions
     narrow_color: bool = False  # LAS: the 16-bit colour fields hold 8-bit values
-    viewpoint: tuple[float, ...] | None = None  # PCD: the sensor's pose
+    viewpoint: tuple[float, float, float, float, float, float, float] | None = None  # PCD: the sensor's pose
     key: str | None = None  # NPZ and HDF5: the name of the coordinate array
     structured: bool = False  # NPY: the array has named columns
     nuscenes: bool = False  # .bin: five columns rather than KITTI's four

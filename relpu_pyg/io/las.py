@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import laspy
+import lazrs
 import numpy as np
 from laspy.vlrs.vlrlist import VLRList
 
@@ -48,12 +49,34 @@ def _chunks(path: Path, size: int) -> Iterator[Cloud]:
         if not las.point_count:
             raise ValueError("the file holds no points")
         found = max(0, path.stat().st_size - las.offset_to_point_data) // las.point_format.size
-        if not las.are_points_compressed and found < las.point_count:
+        if las.are_points_compressed:
+            _check_chunk_table(path, las)
+        elif found < las.point_count:
             raise ValueError(f"the file is cut short: it announces {las.point_count} points and holds {found}")
         header = Header(degrees=_in_degrees(las), las=_portable(las))
         for points in reader.chunk_iterator(size):
             columns = {name: np.asarray(points[name]) for name in _attributes(las)}
             yield Cloud(np.column_stack([points.x, points.y, points.z]), _columns.group_fields(columns), header)
+
+
+def _check_chunk_table(path: Path, las: laspy.LasHeader) -> None:
+    """lazrs allocates whatever a damaged table asks for, and that aborts the process instead of raising."""
+    size = path.stat().st_size
+    layout = lazrs.LazVlr(las.vlrs.get("LasZipVlr")[0].record_data)
+    with path.open("rb") as file:
+        file.seek(las.offset_to_point_data)
+        start = int.from_bytes(file.read(8), "little", signed=True)
+        if start == -1:  # written to a pipe: the offset is at the end
+            file.seek(size - 8)
+            start = int.from_bytes(file.read(8), "little", signed=True)
+        if 0 < start <= size - 8:
+            file.seek(start + 4)
+            if int.from_bytes(file.read(4), "little") <= size // 4:
+                file.seek(las.offset_to_point_data)
+                table = lazrs.read_chunk_table(file, layout)
+                if all(length <= size and count <= max(las.point_count, 10**7) for count, length in table):
+                    return
+    raise ValueError("the file is cut short or damaged: its table of compressed chunks is missing or not valid")
 
 
 def _attributes(las: laspy.LasHeader) -> list[str]:

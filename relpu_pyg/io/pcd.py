@@ -1,6 +1,7 @@
 """PCL's PCD: text, binary and compressed, organised or not."""
 
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pypcd4 import Encoding, MetaData, PointCloud
@@ -9,6 +10,7 @@ from relpu_pyg.io import _columns, _table
 from relpu_pyg.io.cloud import Cloud, Header, Stream
 
 _PADDING = "#$%&~~"  # pypcd4's prefix for fields named `_`
+_TYPES: dict[str, Literal["F", "U", "I"]] = {"f": "F", "u": "U", "i": "I"}
 _PCL_NAMES = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 
 
@@ -26,15 +28,14 @@ def read(path: Path) -> Cloud:
         except ValueError as error:
             raise ValueError(f"the PCD header is not valid: {' '.join(str(error).splitlines()[1:3])}") from error
         dtype = meta.build_dtype()
+        names = dtype.names or ()
         if not meta.points:
             raise ValueError("the file holds no points")
         if meta.data == Encoding.ASCII:
             body = file.read().decode(errors="replace").split("\n")
-            table = _table.parse(body, len(lines) + 1, len(dtype.names))
-            columns = {
-                name: _cast(name, values, dtype[name]) for name, values in zip(dtype.names, table.T, strict=True)
-            }
-            columns |= _columns.precise_axes(table, dtype.names)
+            table = _table.parse(body, len(lines) + 1, len(names))
+            columns = {name: _cast(name, values, dtype[name]) for name, values in zip(names, table.T, strict=True)}
+            columns |= _columns.precise_axes(table, names)
             found = len(table)
         else:
             found = (
@@ -43,7 +44,7 @@ def read(path: Path) -> Cloud:
             columns = _read_binary(path) if found >= meta.points else {}
     if found < meta.points:
         raise ValueError(f"the file is cut short: it announces {meta.points} points and holds {found}")
-    unpacked = {}
+    unpacked: dict[str, np.ndarray] = {}
     for name, values in columns.items():
         if name.lower() in ("rgb", "rgba") and values.itemsize == 4:
             blue, green, red, alpha = np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4).T
@@ -63,7 +64,7 @@ def _cast(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def _read_binary(path: Path) -> dict[str, np.ndarray]:
     cloud = PointCloud.from_path(path)
-    columns = {name: cloud.pc_data[name] for name in cloud.pc_data.dtype.names}
+    columns = {name: cloud.pc_data[name] for name in cloud.pc_data.dtype.names or ()}
     if cloud.metadata.data != Encoding.BINARY:
         # A compressed field of several values is stored point by point, but pypcd4 cuts it into equal runs.
         names = iter(list(columns))
@@ -85,7 +86,7 @@ def write(path: Path, stream: Stream) -> list[str]:
     meta = MetaData(
         fields=tuple(sample),
         size=tuple(values.itemsize for values in sample.values()),
-        type=tuple(values.dtype.kind.upper() for values in sample.values()),
+        type=tuple(_TYPES[values.dtype.kind] for values in sample.values()),
         count=(1,) * len(sample),
         points=stream.count,
         width=stream.count,

@@ -1,4 +1,5 @@
 import laspy
+import lazrs
 import numpy as np
 import pytest
 
@@ -81,3 +82,26 @@ def test_crs(tmp_path):
 def test_extent_beyond_32_bits_is_refused(tmp_path):
     with pytest.raises(ValueError, match="cannot resolve"):
         io.write_chunks(tmp_path / "a.las", [io.Cloud(np.eye(3))], count=3, bounds=[[0] * 3, [1e9] * 3], spacing=1e-3)
+
+
+def test_damaged_chunk_table_raises_instead_of_aborting(tmp_path):
+    start = survey(tmp_path / "a.laz").header.offset_to_point_data
+    data = bytearray((tmp_path / "a.laz").read_bytes())
+    data[int.from_bytes(data[start : start + 8], "little") + 7] = 255
+    (tmp_path / "a.laz").write_bytes(data)
+    with pytest.raises(ValueError, match="table of compressed chunks"):
+        io.read(tmp_path / "a.laz")
+
+
+def test_chunks_of_varying_size_as_in_copc(tmp_path):
+    source = survey(tmp_path / "a.laz", 7)
+    extra = source.point_format.num_extra_bytes
+    fixed, varying = (lazrs.LazVlr.new_for_compression(7, extra, flag) for flag in (False, True))
+    head = (tmp_path / "a.laz").read_bytes()[: source.header.offset_to_point_data]
+    assert fixed.record_data() in head
+    with (tmp_path / "b.laz").open("wb") as file:
+        file.write(head.replace(fixed.record_data(), varying.record_data()))
+        compressor = lazrs.LasZipCompressor(file, varying)
+        compressor.compress_chunks([part.tobytes() for part in np.split(source.points.array, [7, 300])])
+        compressor.done()
+    assert (io.Cloud.concatenate(io.read_chunks(tmp_path / "b.laz", 200)).pos == source.xyz).all()
