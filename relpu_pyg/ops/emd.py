@@ -56,7 +56,7 @@ def _assign_clouds(
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _auction(xyz: np.ndarray, tolerance: float) -> np.ndarray:
-    """The bidder (rows 0 to 2 of `xyz`) that wins each object (rows 3 to 5). A round ends within n steps of the best."""
+    """The bidder (rows 0 to 2 of `xyz`) that wins each object (rows 3 to 5). A round ends within n steps of best."""
     n = xyz.shape[1]
     bx, by, bz = xyz[3], xyz[4], xyz[5]
     price, value = np.zeros(n, np.int32), np.zeros(n, np.int32)

@@ -1,0 +1,86 @@
+"""Sparse clouds with their dense counterparts, held in memory."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch_geometric.data import Data, Dataset
+
+from relpu_pyg import io
+
+PathLike = str | os.PathLike[str]
+Transform = Callable[[Data], Data] | None
+
+
+class Table(NamedTuple):
+    """One entry for each pair. `whole` is false for patches that have lost the shape they were cut from."""
+
+    source: Path
+    names: Sequence[str]
+    pos: Any
+    target: Any
+    whole: bool = True
+    meshes: Sequence[Path] = ()
+
+
+class Pairs(Dataset):
+    """Items are `Data(pos, target, name)`, with `mesh`, the path of the true surface, where there is one."""
+
+    def __init__(self, table: Table, transform: Transform = None) -> None:
+        super().__init__(transform=transform)
+        self.table = table
+
+    def len(self) -> int:
+        return len(self.table.names)
+
+    def get(self, idx: int) -> Data:
+        table = self.table
+        data = Data(pos=torch.tensor(table.pos[idx]), target=torch.tensor(table.target[idx]), name=table.names[idx])
+        if table.meshes:
+            data.mesh = str(table.meshes[idx])
+        return data
+
+
+class CloudFolders(Pairs):
+    """A test set: folders of inputs, ground truths and, optionally, meshes, whose files have the same names."""
+
+    def __init__(
+        self, inputs: PathLike, truths: PathLike, meshes: PathLike | None = None, transform: Transform = None
+    ) -> None:
+        super().__init__(read_folders(inputs, truths, meshes), transform)
+
+
+def read_folders(inputs: PathLike, truths: PathLike, meshes: PathLike | None = None) -> Table:
+    sparse = find_files(inputs, io.READABLE)
+    dense, surfaces = _partners(sparse, truths, io.READABLE), _partners(sparse, meshes, io.MESHES) if meshes else []
+    pos, target = ([read_points(path) for path in paths] for paths in (sparse.values(), dense))
+    return Table(Path(inputs), list(sparse), pos, target, meshes=surfaces)
+
+
+def read_points(path: Path) -> np.ndarray:
+    """A file's finite points."""
+    pos = io.read(path).pos
+    return pos[np.isfinite(pos).all(1)]
+
+
+def find_files(folder: PathLike, suffixes: Collection[str]) -> dict[str, Path]:
+    """The visible files under `folder`, by their path within it less the last suffix."""
+    files: dict[str, Path] = {}
+    for path in sorted(Path(folder).rglob("*")):
+        within = path.relative_to(folder)
+        if path.suffix.lower() in suffixes and not path.is_dir() and not any(p.startswith(".") for p in within.parts):
+            name = within.with_suffix("").as_posix()
+            files[within.as_posix() if name in files else name] = path
+    if not files:
+        raise FileNotFoundError(f"{folder} is not a folder with files that end in {' '.join(sorted(suffixes))}")
+    return files
+
+
+def _partners(names: Iterable[str], folder: PathLike, suffixes: Collection[str]) -> list[Path]:
+    files = find_files(folder, suffixes)
+    if missing := [name for name in names if name not in files]:
+        raise ValueError(f"{folder} lacks a file for {len(missing)} of the inputs, the first of them {missing[0]}")
+    return [files[name] for name in names]
