@@ -26,7 +26,7 @@ class Refiner(nn.Module):
 
     def forward(self, x: Tensor, pos: Tensor, batch: Tensor) -> Tensor:
         index = ops.knn(pos, 16, batch).index
-        pooled = self.pool(torch.cat([pos, x], 1), index)
+        pooled = self.pool.send(index, torch.cat([pos, x], 1))
         skip = self.skip(torch.cat([pooled[:, :3] - pos, pooled], 1))
         dense, mask = to_dense_batch(self.query_key_value(x), batch)
         query, key, value = dense[:, None].chunk(3, -1)

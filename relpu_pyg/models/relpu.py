@@ -29,7 +29,7 @@ class DualEncoder(nn.Module):
     Average Segments, and concatenates the two. `sequential` (ReLPU-) runs one encoder over both.
     """
 
-    def __init__(self, make: Callable[[], nn.Module], mode: Mode) -> None:
+    def __init__(self, make: Callable[[], Any], mode: Mode) -> None:
         super().__init__()
         self.mode = mode
         self.local: Any = make()

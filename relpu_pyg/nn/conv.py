@@ -24,11 +24,9 @@ class NeighborConv(MessagePassing):
     def __init__(self, reduce: Literal["max", "mean", "sum"] = "max") -> None:
         super().__init__(aggr=FixedDegreeAggregation(reduce), node_dim=0)
 
-    def forward(self, x: Tensor, index: Tensor) -> Tensor:
-        return self.send(index, x, x.new_empty(len(index), 0))
-
-    def send(self, index: Tensor, source: Tensor, center: Tensor) -> Tensor:
+    def send(self, index: Tensor, source: Tensor, center: Tensor | None = None) -> Tensor:
         """Send `source [N, C]` along the graph to the M nodes that hold `center [M, D]`."""
+        center = source.new_empty(len(index), 0) if center is None else center
         blocks: Any = [(index, center)]
         if not self.training and not torch.compiler.is_compiling():  # Edges then stay in the cache, and memory is flat.
             rows = max(1, (1 << (12 if index.is_cpu else 20)) // index.shape[1])
@@ -56,7 +54,7 @@ class LinearEdgeConv(NeighborConv):
 
     def forward(self, x: Tensor, index: Tensor) -> Tensor:
         source, center = self.lin.edge_terms(x)
-        return (super().forward(source, index) + center).relu()
+        return (self.send(index, source) + center).relu()
 
 
 class DenseEdgeConv(NeighborConv):

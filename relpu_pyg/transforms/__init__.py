@@ -4,6 +4,7 @@ from relpu_pyg.transforms.augment import Noise, RandomInput, RandomRotation
 from relpu_pyg.transforms.graphs import KNNGraph, to_networkx
 from relpu_pyg.transforms.patches import Patches, cover_patches, unit_ball
 from relpu_pyg.transforms.segments import AverageSegments, average_segments
+from relpu_pyg.transforms.upsample import Upsample
 
 __all__ = [
     "AverageSegments",
@@ -12,6 +13,7 @@ __all__ = [
     "Patches",
     "RandomInput",
     "RandomRotation",
+    "Upsample",
     "average_segments",
     "cover_patches",
     "to_networkx",
