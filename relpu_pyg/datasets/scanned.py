@@ -1,0 +1,40 @@
+"""An endless supply of simulated scans."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from torch.utils.data import Dataset
+from torch_geometric.data import Data
+
+from relpu_pyg.transforms.sensor import Sensor, simulate_scan
+
+
+class SimulatedScans(Dataset):
+    """`count` scans, each of a randomly stretched mesh, made when asked for. Each depends only on `seed` and its index.
+
+    Args:
+        sources: Datasets of meshes, each with the weight by which it is drawn.
+    """
+
+    def __init__(self, sources: Sequence[tuple[Any, float]], count: int, sensor: Sensor, seed: int = 0) -> None:
+        self.sources = [(meshes, weight) for meshes, weight in sources if len(meshes) and weight > 0]
+        if not self.sources:
+            raise ValueError("there are no shapes to scan")
+        self.count, self.sensor, self.seed = count, sensor, seed
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Data:
+        rng = np.random.default_rng([self.seed, range(self.count)[index]])
+        weights = np.array([weight for _, weight in self.sources])
+        for _ in range(100):
+            meshes, _ = self.sources[rng.choice(len(weights), p=weights / weights.sum())]
+            mesh = meshes[int(rng.integers(len(meshes)))]
+            axes = Rotation.random(None, rng).as_matrix() if rng.random() < 0.3 else np.eye(3)
+            vertices = mesh.pos.numpy() @ (axes * np.exp(rng.normal(size=3) * rng.choice([0, 0.2, 0.3])))
+            if (scan := simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng)) is not None:
+                return scan
+        raise ValueError("the sensor settings give no usable scans of these shapes")

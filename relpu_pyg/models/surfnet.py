@@ -1,0 +1,199 @@
+"""`surfnet`: estimate the surface around each input point, then spread new points over it."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from relpu_pyg import ops
+from relpu_pyg.models.registry import register_backbone
+from relpu_pyg.models.relpu import Backbone, Output, Wrap
+from relpu_pyg.models.views import Views
+from relpu_pyg.nn.surface_conv import SurfaceConv
+from relpu_pyg.nn.surface_fit import Fit, QuadricFit, offset_code
+from relpu_pyg.nn.surface_frames import Neighborhood, dot, from_frame, neighborhood, principal_frames, take, to_frame
+from relpu_pyg.nn.surface_loss import Surface, cell_losses, projection_loss
+from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
+
+
+class SurfEncoder(nn.Module):
+    """Features that do not change when a cloud is moved, rotated, mirrored or scaled."""
+
+    def __init__(self, channels: int, hidden: int, depth: int, k: int) -> None:
+        super().__init__()
+        self.out_channels, self.k = channels, k
+        self.start = nn.Linear(1, channels)
+        self.convs = nn.ModuleList(SurfaceConv(channels, hidden, 13) for _ in range(depth))
+
+    def forward(
+        self,
+        pos: Tensor,
+        batch: Tensor,
+        graph: Neighborhood | None = None,
+        frame: Tensor | None = None,
+        unit: Tensor | None = None,
+    ) -> Tensor:
+        """ReLPU passes both encoders the same `frame` and `unit` of length, so that their features line up."""
+        graph = neighborhood(pos, batch, self.k, self.start.weight.dtype) if graph is None else graph
+        frame = principal_frames(graph.offset) if frame is None else frame
+        zoom = (graph.spacing / (graph.spacing if unit is None else unit)).log().clamp(-3, 5).to(frame.dtype)
+        other = take(frame, graph.index)
+        back = offset_code(to_frame(other, graph.offset))[0]
+        side = dot(frame[2, ..., None], other[2])
+        code = torch.cat([*offset_code(to_frame(frame[..., None], graph.offset)), back, torch.stack([side, side**2])])
+        x = self.start(zoom[:, None])
+        for conv in self.convs:
+            x, _ = conv(x, graph.index, code)
+        return x
+
+
+@register_backbone("surfnet")
+class SurfNet(Backbone):
+    """Reads whole clouds of any size, in any units, at a linear cost, and gives any number of points.
+
+    `encode` turns each input point into a surfel: a quadric, and the area and shape of the cell of surface that it
+    stands for. `decode` seeds children in the cells, then alternates a learned projection onto the surface with
+    repulsion along it. Only the surfels and the projection are trained, so the ratio is free.
+
+    Args:
+        channels: The width of a point's features.
+        hidden: The width of a message.
+        depth: Layers in each encoder.
+        fits: Rounds of quadric fitting.
+        k: Neighbours in the encoders and the fits.
+        anchors: Input points that a new point consults.
+        rounds: Rounds of repulsion and projection.
+        num_segments: Average Segments in a cloud that is large enough for them.
+    """
+
+    patch_size = None
+
+    def __init__(
+        self,
+        wrap: Wrap,
+        ratio: int,
+        channels: int = 64,
+        hidden: int = 32,
+        depth: int = 2,
+        fits: int = 4,
+        k: int = 16,
+        anchors: int = 8,
+        rounds: int = 2,
+        num_segments: int = 8,
+    ) -> None:
+        super().__init__()
+        self.ratio, self.k, self.rounds, self.num_segments = ratio, k, rounds, num_segments
+        self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
+        self.fuse = nn.Linear(self.encoder.out_channels, channels)
+        self.fits = nn.ModuleList(QuadricFit(channels, hidden) for _ in range(fits))
+        self.norm = nn.LayerNorm(channels)
+        self.describe = nn.Linear(channels + 6, 2 * channels)
+        self.cell_head = nn.Linear(2 * channels, 10)
+        self.anchor = nn.Linear(2 * channels, hidden)
+        self.project = SurfaceProjection(hidden, anchors)
+        nn.init.zeros_(self.cell_head.weight)
+
+    def segments(self, sizes: Tensor) -> Tensor:
+        return (sizes // self.k).clamp(1, self.num_segments)
+
+    def encode(self, views: Views) -> Surfels:
+        return self._encode(views)[0]
+
+    def _encode(self, views: Views) -> tuple[Surfels, list[Fit]]:
+        dtype = self.fuse.weight.dtype
+        graph = neighborhood(views.pos, views.batch, self.k, dtype)
+        if self.encoder.mode == "baseline":
+            frame = principal_frames(graph.offset)
+            x = self.encoder(views, (graph, frame))
+        else:
+            wide = neighborhood(views.segment_pos, views.segment_batch, self.k, dtype)
+            frame = principal_frames(graph.offset, wide.offset[:, views.match])
+            back = views.match.argsort()
+            x = self.encoder(views, (graph, frame), (wide, take(frame, back), graph.spacing[back]))
+        x = self.fuse(x)
+        fits = [Fit(frame, x.new_zeros(6, len(x)), to_frame(frame[..., None], graph.offset))]
+        for layer in self.fits:
+            x, fit = layer(x, graph, fits[-1])
+            fits.append(fit)
+        frame, quadric, _ = fits[-1]
+        x = self.describe(torch.cat([self.norm(x), (4 * quadric.T).tanh()], 1)).relu()
+        surfels = Surfels(
+            views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, self.cell_head(x), self.anchor(x)
+        )
+        return surfels, fits[1:]
+
+    def decode(
+        self, surfels: Surfels, counts: Tensor, row: Tensor, batch: Tensor | None = None, seed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """`counts[i]` new points and their normals for each surfel i, in order. `row` keys the random numbers."""
+        pos, parent = _seed_children(surfels, counts, row, seed)
+        child_batch = None if batch is None else batch[parent]
+
+        def project(pos: Tensor) -> tuple[Tensor, Tensor]:
+            index = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
+            return self.project(surfels, pos, index)
+
+        pos, normal = project(pos)
+        for _ in range(self.rounds):
+            index, sq_distance = ops.knn(pos, 13, child_batch)
+            reach = ops.gather(sq_distance[:, 4:].mean(1).sqrt(), index).mean(1) * REACH
+            pos, normal = project(pos + ops.repel(pos, normal, reach, index[:, 1:], STEPS))
+        return pos, normal
+
+    def forward(self, views: Views) -> Output:
+        surfels = self.encode(views)
+        counts, row = _deal_children(surfels, views.batch, self.ratio)
+        return Output(self.decode(surfels, counts, row, views.batch)[0], views.batch.repeat_interleave(self.ratio))
+
+    def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
+        """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
+        unit = math.sqrt(12)
+        surfels, fits = self._encode(views)
+        surfels = surfels._replace(pos=surfels.pos / unit, spacing=surfels.spacing / unit)
+        surface = Surface(data.target / unit, data.target_normal, data.target_batch, unit**-2)
+        terms = cell_losses(surfels, [fit[:2] for fit in fits], views.batch, surface)
+
+        # Queries come from the network's own seeds: ones taken from the target would give the surface away.
+        counts, row = _deal_children(surfels, views.batch, 1)
+        query = _seed_children(surfels, counts, row, 0)[0].detach()
+        index = ops.knn(surfels.pos, self.project.k, views.batch, query, views.batch).index
+        first, normal = self.project(surfels, query, index)
+        step = torch.randn_like(first) * torch.rand_like(first[:, :1]) * 0.35
+        again = (first + step - 0.9 * (step * normal).sum(1, keepdim=True) * normal).detach()
+        index = ops.knn(surfels.pos, self.project.k, views.batch, again, views.batch).index
+        second, _ = self.project(surfels, again, index)
+        distance, drift = projection_loss(
+            torch.stack([query, again]), torch.stack([first, second]), views.batch, surface
+        )
+        loss = 0.4 * distance[0] + 0.6 * distance[1] + drift + 0.3 * terms["fit"] + 0.02 * terms["area"]
+        return {"loss": loss + 0.015 * terms["shape"], "distance": distance[1], "drift": drift, **terms}
+
+
+REACH, STEPS = 0.62, 8
+
+
+@ops.held
+def _deal_children(surfels: Surfels, batch: Tensor, ratio: int) -> tuple[Tensor, Tensor]:
+    """Each point's number of children, by the area of its cell, and its row within its cloud."""
+    area, counts, row = surfels.cell_area(), torch.empty_like(batch), torch.empty_like(batch)
+    for rows in ops.morton_order(surfels.pos, batch).split(batch.bincount().tolist()):
+        if len(rows):
+            counts[rows], row[rows] = ops.deal(area[rows], ratio * len(rows)), rows - rows.min()
+    return counts, row
+
+
+def _seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    """Children and their parents. A shifted golden-ratio lattice fills the box with the cell's mean and covariance."""
+    parent = torch.repeat_interleave(counts)
+    rank = torch.arange(len(parent), device=parent.device) - (counts.cumsum(0) - counts)[parent]
+    shift = ops.row_random(3 * row + torch.arange(3, device=row.device)[:, None], seed + 1)[:, parent]
+    lattice = torch.stack(
+        [shift[0] + rank * 0.6180340, (shift[1] + rank) / counts[parent], shift[2] + rank * 0.4142136]
+    )
+    mean, scale, shear = take(torch.stack(surfels.cell_shape()), parent)
+    x, y, z = (lattice.frac() * 2 - 1).to(scale) * math.sqrt(3) * scale
+    y = y + shear[0] * x
+    local = mean + torch.stack([x, y, z + shear[1] * x + shear[2] * y])
+    offset = from_frame(take(surfels.frame.permute(1, 2, 0), parent), local)
+    return ops.gather(surfels.pos, parent) + offset.T * surfels.spacing[parent, None], parent

@@ -1,0 +1,76 @@
+"""Local frames, in which a neighbourhood looks the same at any position, rotation and scale.
+
+Geometry here is channel-first (offsets `[3, N, k]`, frames `[3, 3, N]`), so that each component is one long vector.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from relpu_pyg import ops
+
+
+class Neighborhood(NamedTuple):
+    """A kNN graph: `index [N, k]`, the local `spacing [N]`, and float32 `offset [3, N, k]` in units of it."""
+
+    index: Tensor  # type: ignore[assignment]
+    offset: Tensor
+    spacing: Tensor
+
+
+def take(table: Tensor, index: Tensor) -> Tensor:
+    """`table[..., index]`, fast."""
+    flat = table.reshape(-1, table.shape[-1])
+    return flat.gather(1, index.reshape(1, -1).expand(len(flat), -1)).view(*table.shape[:-1], *index.shape)
+
+
+def dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(0)
+
+
+def to_frame(frame: Tensor, vector: Tensor) -> Tensor:
+    return (frame * vector).sum(1)
+
+
+def from_frame(frame: Tensor, vector: Tensor) -> Tensor:
+    return (frame * vector[:, None]).sum(0)
+
+
+def squash(x: Tensor) -> Tensor:
+    """Linear near zero and bounded by 1, so that one feature can resolve small values and survive large ones."""
+    return torch.nn.functional.softsign(x)
+
+
+def neighborhood(pos: Tensor, batch: Tensor, k: int, dtype: torch.dtype) -> Neighborhood:
+    """Offsets are taken in the precision of `pos`, and only then cast to the network's `dtype`."""
+    index, sq_distance = ops.knn(pos, k, batch)
+    spacing = _spacing(index, sq_distance)
+    offset = (take(pos.T, index) - pos.T[..., None]) / spacing[:, None]
+    return Neighborhood(index, offset.to(dtype).contiguous(), spacing)
+
+
+@ops.held
+def _spacing(index: Tensor, sq_distance: Tensor) -> Tensor:
+    """About the square root of the area for each point. The mean is geometric, which limits an outlier's reach."""
+    own = (sq_distance.sqrt().mean(1) * 2.7 / index.shape[1] ** 0.5).clamp(min=1e-18)
+    return ops.gather(own.log(), index).mean(1).exp().maximum(own / 3)
+
+
+@ops.held
+def principal_frames(local: Tensor, wide: Tensor | None = None) -> Tensor:
+    """Frames whose rows are the principal axes of the offsets `local`, the normal last.
+
+    Offsets `wide` from a sparser graph settle the axes where the local ones lie along a line. Each axis points away
+    from the neighbours' centroid, so a frame may be left-handed, and mirrored clouds give mirrored results.
+    """
+    covariance, centroid = local.new_zeros(()), local.new_zeros(())
+    for offset, share in [(local, 1.0)] + ([] if wide is None else [(wide, 0.1)]):
+        weight = (1 + dot(offset, offset)).reciprocal()
+        weight = weight / weight.sum(1, keepdim=True)
+        mean = (offset * weight).sum(2, keepdim=True)
+        centred = (offset - mean).transpose(0, 1)
+        covariance = covariance + share * (centred * weight[:, None]) @ centred.mT
+        centroid = centroid + share * mean[..., 0]
+    frame = ops.principal_axes(covariance).permute(1, 2, 0)
+    return (frame * torch.where(to_frame(frame, centroid) > 0, -1, 1)[:, None]).contiguous()

@@ -1,0 +1,67 @@
+"""Losses against a dense, uniform sample of the true surface. Lengths are in units of the input's mean spacing."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from relpu_pyg import ops
+from relpu_pyg.nn.surface_fit import height
+from relpu_pyg.nn.surface_frames import dot, take, to_frame
+from relpu_pyg.nn.surface_projection import Surfels
+
+
+class Surface(NamedTuple):
+    """Samples `pos [T, 3]` in random order, with their `normal` and `batch`. Each stands for `area`."""
+
+    pos: Tensor
+    normal: Tensor
+    batch: Tensor
+    area: float
+
+
+def projection_loss(query: Tensor, moved: Tensor, batch: Tensor, surface: Surface) -> tuple[Tensor, Tensor]:
+    """How far `moved [S, M, 3]` is from the surface, and a penalty for not going to the point nearest to `query`.
+
+    The first is the distance to the nearest sample's tangent plane. The second keeps points from sliding or gathering,
+    and pulls them back from beyond a border.
+    """
+    both = torch.cat([moved, query]).transpose(0, 1)
+    owner = batch.repeat_interleave(both.shape[1])
+    nearest = ops.knn(surface.pos, 1, surface.batch, both.flatten(0, 1), owner).index.view(len(batch), -1).T
+    (landed, aim), (normal, aim_normal) = surface.pos[nearest].chunk(2), surface.normal[nearest].chunk(2)
+    distance = ((moved - landed) * normal).sum(2).abs()
+    step = moved - query
+    slide = (step - (step * aim_normal).sum(2, keepdim=True) * aim_normal).square().sum(2)
+    stray = ((moved - aim).norm(dim=2) - 0.4).relu()
+    return distance.mean(1), (0.3 * (1 + slide).log() + 0.6 * stray).mean()
+
+
+def cell_losses(
+    surfels: Surfels, fits: list[tuple[Tensor, Tensor]], batch: Tensor, surface: Surface
+) -> dict[str, Tensor]:
+    """How well each point describes its cell, the samples that are nearer to it than to any other input point.
+
+    `area` and `shape` are negative log-likelihoods of their number and their spread. `fit` is their distance from the
+    quadric of each `(frame, quadric)` in `fits`, with a term for the normal.
+    """
+    pos, normal, owner = surface.pos[::2], surface.normal[::2], surface.batch[::2]
+    owner = ops.knn(surfels.pos, 1, batch, pos, owner).index[:, 0]
+    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / (2 * surface.area)).log()
+    area = torch.nn.functional.poisson_nll_loss(log_count.clamp(max=6), owner.bincount(minlength=len(batch)), full=True)
+
+    pos, normal, owner = pos[::2], normal[::2].T.contiguous(), owner[::2]
+    spacing = surfels.spacing[owner]
+    offset = (pos - ops.gather(surfels.pos, owner)).T.contiguous() / spacing
+    fit = offset.new_zeros(())
+    for frame, quadric in fits:
+        frame = take(frame, owner)
+        x, y, z = local = to_frame(frame, offset)
+        error = (z - height(take(quadric, owner), x, y)).abs() * spacing
+        fit = fit + ((1 + 5 * error).log() / 5 + 0.1 * (1 - dot(frame[2], normal).abs())).mean() / len(fits)
+
+    mean, scale, shear = take(torch.stack(surfels.cell_shape()), owner)
+    x, y, z = local.detach() - mean
+    white = torch.stack([x, y - shear[0] * x, z - shear[1] * x - shear[2] * y]) / scale
+    shape = (scale.log().sum(0) + 20 * (1 + dot(white, white) / 37).log()).mean()  # Student's t, for stray samples
+    return {"area": area, "shape": shape, "fit": fit}

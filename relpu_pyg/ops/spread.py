@@ -1,0 +1,67 @@
+"""Spreading new points evenly over a surface."""
+
+import numpy as np
+import torch
+from numba import njit
+from torch import Tensor
+
+from relpu_pyg.ops._hold import held
+from relpu_pyg.ops._host import as_array, in_threads
+from relpu_pyg.ops.neighbors import gather
+
+
+@held
+def deal(share: Tensor, total: int) -> Tensor:
+    """Whole counts that sum to `total`, in proportion to `share [N]`. Any run of rows is within one of its due."""
+    ends = share.double().cumsum(0)
+    ends = (ends / ends[-1] * total).round().long()
+    return ends.diff(prepend=ends.new_zeros(1))
+
+
+@held
+def repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int) -> Tensor:
+    """The displacement `[N, 3]` after points have pushed their neighbours `index [N, k]` away for some `steps`.
+
+    Two points push each other while they are closer than the mean of their `reach [N]`. Each moves only in the plane
+    of its `normal`.
+    """
+    if not pos.is_cpu:
+        return _repel(pos, normal, reach, index, steps)
+    start, normals, reaches = as_array(pos), as_array(normal.to(pos)), as_array(reach.to(pos))
+    now, then, rows = start.copy(), np.empty_like(start), index.contiguous().numpy()
+    for _ in range(steps):
+        in_threads(_push, len(now), 16_384, now, normals, reaches, rows, then)
+        now, then = then, now
+    return torch.from_numpy(now - start)
+
+
+_RATE = 0.5
+
+
+def _repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int) -> Tensor:
+    """The reference."""
+    now, limit = pos, (reach[:, None] + gather(reach, index))[..., None] / 2
+    for _ in range(steps):
+        away = now[:, None] - gather(now, index)
+        distance = away.norm(dim=2, keepdim=True)
+        force = (away * (limit - distance).relu() / (distance + 0.01 * limit + 1e-30)).sum(1)
+        now = now + _RATE * (force - (force * normal).sum(1, keepdim=True) * normal)
+    return now - pos
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _push(
+    start: int, stop: int, pos: np.ndarray, normal: np.ndarray, reach: np.ndarray, index: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(start, stop):
+        fx = fy = fz = 0.0
+        for slot in range(index.shape[1]):
+            j = np.uint64(index[i, slot])
+            dx, dy, dz = pos[i, 0] - pos[j, 0], pos[i, 1] - pos[j, 1], pos[i, 2] - pos[j, 2]
+            distance, limit = np.sqrt(dx * dx + dy * dy + dz * dz), (reach[i] + reach[j]) / 2
+            push = max(limit - distance, 0.0) / (distance + 0.01 * limit + 1e-30)
+            fx, fy, fz = fx + push * dx, fy + push * dy, fz + push * dz
+        along = fx * normal[i, 0] + fy * normal[i, 1] + fz * normal[i, 2]
+        out[i, 0] = pos[i, 0] + _RATE * (fx - along * normal[i, 0])
+        out[i, 1] = pos[i, 1] + _RATE * (fy - along * normal[i, 1])
+        out[i, 2] = pos[i, 2] + _RATE * (fz - along * normal[i, 2])
