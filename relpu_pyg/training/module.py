@@ -1,0 +1,52 @@
+"""The Lightning module."""
+
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from relpu_pyg.models import ReLPU
+from relpu_pyg.training.config import TrainConfig
+from relpu_pyg.training.optim import Muon
+
+
+class UpsamplingTask(LightningModule):
+    """Minimises the model's own `loss`."""
+
+    def __init__(self, model: ReLPU, config: TrainConfig) -> None:
+        super().__init__()
+        self.model, self.config = model, config
+
+    def on_train_epoch_start(self) -> None:
+        # A resumed run then draws what an unbroken one would have.
+        torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)) % 2**63)
+
+    def training_step(self, batch: Batch, index: int) -> Tensor:
+        return self._step(batch, "train", self.global_step)
+
+    def validation_step(self, batch: Batch, index: int) -> Tensor:
+        return self._step(batch, "val", 0)
+
+    def _step(self, batch: Batch, split: str, seed: int) -> Tensor:
+        terms = self.model.loss(batch, seed)
+        for name, value in terms.items():
+            self.log(f"{split}_{name}", value, name == "loss", on_step=False, on_epoch=True, batch_size=len(batch))
+        return terms["loss"]
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters(), self.config.clip, foreach=True)
+        if not norm.isfinite():  # One degenerate cloud must not ruin a long run.
+            optimizer.zero_grad()
+
+    def configure_optimizers(self) -> Any:
+        config, steps = self.config, self.trainer.estimated_stepping_batches
+        if config.optimizer == "muon":
+            optimizer: torch.optim.Optimizer = Muon(self.model, config.lr, config.weight_decay)
+        else:
+            optimizer = torch.optim.AdamW(self.parameters(), config.lr, weight_decay=config.weight_decay)
+        schedule = torch.optim.lr_scheduler.LambdaLR(
+            optimizer, lambda step: max(0, min((step + 1) / 50, 1, (1 - step / steps) / 0.7))
+        )
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
