@@ -28,23 +28,83 @@ class ScanConfig:
 
 
 @dataclass
+class PairConfig:
+    """Stored pairs of sparse and dense clouds, which the published backbones train on.
+
+    Args:
+        dataset: `pu1k` (its meshes), `pu1k-patches` (the official file), `abc`, `abc-patches`, `generated`, a folder
+            of meshes or dense scans, or a file from `relpu prepare`.
+        root: Where the benchmarks lie, and where sampled pairs are kept.
+        points: Points in the input of a shape that is sampled here.
+        shapes: The number of generated shapes.
+        inputs: `random` draws a fresh subset of the target each time; `poisson` takes the stored input.
+        patches: Patches cut from a shape in one step. By default, one for each 256 points.
+        noise: Gaussian noise on the inputs, as a share of their radius.
+        per_epoch: Shapes in an epoch. By default, all of them.
+        validation: Shapes held out for validation; an eighth at most.
+    """
+
+    dataset: str = "pu1k"
+    root: str = "datasets"
+    points: int = 2048
+    shapes: int = 256
+    inputs: Literal["random", "poisson"] = "random"
+    patches: int | None = None
+    noise: float = 0.0
+    per_epoch: int | None = None
+    validation: int = 16
+
+    def __post_init__(self) -> None:
+        if self.validation < 0 or any(n is not None and n < 1 for n in (self.shapes, self.patches, self.per_epoch)):
+            raise ValueError("pairs.shapes, patches and per_epoch must be 1 or more, and validation 0 or more")
+
+
+@dataclass
+class ScoreConfig:
+    """What `experiments/run.py` scores the weights on. By default, the data set's test split or validation shapes.
+
+    Args:
+        inputs: A folder of sparse clouds.
+        truths: A folder of dense clouds of the same names.
+        meshes: A folder of meshes of the same names, for P2F.
+        points: The size of PU1K's test inputs.
+        noise: Gaussian noise on the inputs, as a share of their radius.
+        disks: Whether to add uniformity and NUC, which are slow and need meshes.
+    """
+
+    inputs: str | None = None
+    truths: str | None = None
+    meshes: str | None = None
+    points: int = 2048
+    noise: float = 0.0
+    disks: bool = False
+
+
+@dataclass
 class TrainConfig:
     """A training run.
 
     Args:
-        out: The run folder. Training resumes from the checkpoint in it, if there is one.
+        out: The run folder. Training resumes from the checkpoint in it, if there is one. `{name}` and `{mode}` stand
+            for the model's.
         model: The arguments of `create_model`.
         init: Weights to start from, by name or path. They bring their own network, in place of `model`.
-        scans: The data.
+        warm_start: Weights to copy into `model`, such as ReLPU-'s into both encoders of ReLPU.
+        scans: The data, unless `pairs` is set.
+        pairs: The data of a published backbone.
+        test: The data that is scored after training.
         epochs: The number of epochs. Validation and a checkpoint follow each.
         epoch_steps: Steps in an epoch of simulated scans.
         batch_size: Clouds in a step.
         optimizer: `muon` or `adam`.
         lr: The peak learning rate. It warms up over 50 steps, and falls linearly to zero over the last 70%.
+        lr_decay: If set, the rate instead starts at `lr`, and loses this share after each epoch.
         weight_decay: Decoupled weight decay.
         clip: The limit on the gradient's norm.
         seed: Seeds the weights and the data.
         accelerator: Lightning's accelerator, such as `cpu` or `gpu`.
+        devices: Devices on each machine. With more than one in all, each takes `batch_size` clouds, under DDP.
+        num_nodes: The number of machines.
         workers: Processes that prepare data beside the training process.
         card: Facts to store with the weights, such as the data's credits and a licence.
     """
@@ -52,15 +112,21 @@ class TrainConfig:
     out: str = "runs/surfnet"
     model: dict[str, Any] = field(default_factory=lambda: {"name": "surfnet"})
     init: str | None = None
+    warm_start: str | None = None
     scans: ScanConfig = field(default_factory=ScanConfig)
+    pairs: PairConfig | None = None
+    test: ScoreConfig = field(default_factory=ScoreConfig)
     epochs: int = 10
     epoch_steps: int = 250
     batch_size: int = 3
     optimizer: Literal["muon", "adam"] = "muon"
     lr: float = 3e-3
+    lr_decay: float | None = None
     weight_decay: float = 0.02
     clip: float = 1.0
     seed: int = 0
     accelerator: str = "auto"
+    devices: int = 1
+    num_nodes: int = 1
     workers: int = 0
     card: dict[str, Any] = field(default_factory=dict)

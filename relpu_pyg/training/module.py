@@ -32,7 +32,15 @@ class UpsamplingTask(LightningModule):
     def _step(self, batch: Batch, split: str, seed: int) -> Tensor:
         terms = self.model.loss(batch, seed)
         for name, value in terms.items():
-            self.log(f"{split}_{name}", value, name == "loss", on_step=False, on_epoch=True, batch_size=len(batch))
+            self.log(
+                f"{split}_{name}",
+                value,
+                name == "loss",
+                on_step=False,
+                on_epoch=True,
+                sync_dist=True,
+                batch_size=len(batch),
+            )
         return terms["loss"]
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
@@ -46,7 +54,11 @@ class UpsamplingTask(LightningModule):
             optimizer: torch.optim.Optimizer = Muon(self.model, config.lr, config.weight_decay)
         else:
             optimizer = torch.optim.AdamW(self.parameters(), config.lr, weight_decay=config.weight_decay)
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimizer, lambda step: max(0, min((step + 1) / 50, 1, (1 - step / steps) / 0.7))
-        )
+
+        def factor(step: int) -> float:
+            if config.lr_decay is not None:
+                return (1 - config.lr_decay) ** (step * config.epochs // steps)
+            return max(0, min((step + 1) / 50, 1, (1 - step / steps) / 0.7))
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

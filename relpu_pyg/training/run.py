@@ -8,9 +8,10 @@ import yaml
 from lightning import Callback, LightningModule, Trainer, seed_everything
 
 from relpu_pyg._atomic import atomic_path
-from relpu_pyg.models import create_model, load_model, save_model
+from relpu_pyg.models import create_model, load_model, save_model, warm_start
 from relpu_pyg.training.config import TrainConfig
 from relpu_pyg.training.module import UpsamplingTask
+from relpu_pyg.training.pairs import PairData, resolve
 from relpu_pyg.training.scans import ScanData
 from relpu_pyg.training.state import SafeCheckpointIO
 
@@ -43,15 +44,21 @@ class RunFolder(Callback):
 
 def train(config: TrainConfig) -> Path:
     """Train, or resume the run in `config.out`, and return the path of the weights."""
+    config = resolve(config)
     out = Path(config.out)
+    if config.pairs and (out / "checkpoint.safetensors").exists():
+        _check_same_run(config)
     seed_everything(config.seed, verbose=False)
     model = load_model(config.init).train() if config.init else create_model(**config.model)
-    data = ScanData(config)
+    if config.warm_start:
+        warm_start(model, config.warm_start)
+    data = PairData(config, model) if config.pairs else ScanData(config)
     with atomic_path(out / "config.yaml") as scratch:
         scratch.write_text(yaml.safe_dump(asdict(config), sort_keys=False), "utf-8")
     trainer = Trainer(
         accelerator=config.accelerator,
-        devices=1,
+        devices=config.devices,
+        num_nodes=config.num_nodes,
         max_epochs=config.epochs,
         reload_dataloaders_every_n_epochs=1,
         num_sanity_val_steps=0,
@@ -64,3 +71,11 @@ def train(config: TrainConfig) -> Path:
     checkpoint = out / "checkpoint.safetensors"
     trainer.fit(UpsamplingTask(model, config), datamodule=data, ckpt_path=checkpoint if checkpoint.exists() else None)
     return out / "weights.safetensors"
+
+
+def _check_same_run(config: TrainConfig) -> None:
+    """A checkpoint must not be resumed with another network, other data or another recipe."""
+    stored = yaml.safe_load((Path(config.out) / "config.yaml").read_text("utf-8"))
+    free = ("out", "epochs", "scans", "test", "accelerator", "workers", "card")
+    if changed := [key for key, value in asdict(config).items() if key not in free and stored.get(key, value) != value]:
+        raise ValueError(f"{config.out} holds a run with another {', '.join(changed)}; set `out` to a new folder")

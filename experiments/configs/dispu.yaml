@@ -1,0 +1,11 @@
+# ReLPU around Dis-PU, with the paper's recipe.
+out: runs/{name}-{mode}
+model: {name: dispu, mode: parallel, ratio: 4}
+pairs: {dataset: pu1k, points: 2048}
+epochs: 100
+batch_size: 4  # shapes of 8 patches each: 32 patches
+optimizer: adam
+lr: 0.0005
+lr_decay: 0.05
+weight_decay: 0.0
+clip: .inf

@@ -1,0 +1,11 @@
+# PointNet++, with the recipe of the ReLPU paper and the loss of PU-Net.
+out: runs/{name}-{mode}
+model: {name: pointnet2, mode: baseline, ratio: 4}
+pairs: {dataset: pu1k, points: 2048}
+epochs: 100
+batch_size: 4  # shapes of 8 patches each: 32 patches
+optimizer: adam
+lr: 0.0005
+lr_decay: 0.05
+weight_decay: 0.0
+clip: .inf

@@ -1,0 +1,123 @@
+"""Stored pairs of sparse and dense clouds for Lightning, which the published backbones train on."""
+
+import sys
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch.utils.data import Dataset, Subset
+from torch_geometric.data import Data
+from torch_geometric.loader import DataLoader
+from torch_geometric.transforms import Compose
+
+from relpu_pyg import datasets, transforms
+from relpu_pyg.models import ReLPU
+from relpu_pyg.training.config import PairConfig, TrainConfig
+
+_ABC = {"abc": "models", "abc-patches": "patches"}
+
+
+def resolve(config: TrainConfig) -> TrainConfig:
+    """The config as it will run: the run folder's name filled in, and generated shapes if there is no PU1K at all."""
+    pairs = config.pairs
+    if pairs and pairs.dataset == "pu1k" and not (home := Path(pairs.root) / "PU1K").exists():
+        print(f"There is no PU1K in {home}, so this run uses generated shapes. See datasets/PU1K.md.", file=sys.stderr)
+        pairs = replace(pairs, dataset="generated")
+    out = config.out.replace("{name}", config.model.get("name", "")).replace(
+        "{mode}", config.model.get("mode", "parallel")
+    )
+    return replace(config, out=out, pairs=pairs)
+
+
+def load_pairs(pairs: PairConfig, ratio: int) -> tuple[datasets.Pairs, list[int], list[int]]:
+    """The data set, its training rows and its validation rows. All the patches of one shape go to the same side."""
+    sampling, dataset = datasets.Sampling(pairs.points, ratio), pairs.dataset
+    data: datasets.Pairs
+    if dataset in ("pu1k", "pu1k-patches"):
+        data = datasets.PU1K(pairs.root, "train" if dataset == "pu1k" else "patches", pairs.points, ratio)
+    elif dataset in _ABC:
+        data = datasets.ABC(pairs.root, "train", _ABC[dataset])
+    elif dataset == "generated":
+        data = datasets.GeneratedPairs(pairs.shapes, pairs.root, sampling)
+    elif Path(dataset).is_dir():
+        data = datasets.SampledFolder(dataset, pairs.root, sampling)
+    elif Path(dataset).is_file():
+        data = datasets.Prepared(dataset)
+    else:
+        raise ValueError(f"{dataset!r} is not a folder, a file, pu1k, pu1k-patches, abc, abc-patches or generated")
+    names = sorted(set(data.table.names), key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
+    held_out = set(names[: min(pairs.validation, max(1, len(names) // 8), len(names) - 1)])
+    held = np.array([name in held_out for name in data.table.names])
+    return data, np.flatnonzero(~held).tolist(), np.flatnonzero(held).tolist()
+
+
+def load_test_set(config: TrainConfig, ratio: int) -> tuple[str, datasets.Pairs]:
+    """What a run is scored on, with its name: the given folders, or an official test set, or the validation shapes."""
+    test, pairs = config.test, config.pairs or PairConfig("generated", shapes=32)
+    if test.inputs or test.truths or test.meshes:
+        if not (test.inputs and test.truths):
+            raise ValueError("a test set needs both test.inputs and test.truths")
+        return test.inputs, datasets.CloudFolders(test.inputs, test.truths, test.meshes)
+    if pairs.dataset in ("pu1k", "pu1k-patches"):
+        return f"PU1K test, {test.points} points", datasets.PU1K(pairs.root, "test", test.points)
+    if pairs.dataset in _ABC:
+        return f"ABC {_ABC[pairs.dataset]} test", datasets.ABC(pairs.root, "test", _ABC[pairs.dataset])
+    data, _, rows = load_pairs(pairs, ratio)
+    if not rows:
+        raise ValueError("there is nothing to score on: hold out validation shapes, or set test.inputs and test.truths")
+    return f"validation shapes of {pairs.dataset}", data[rows]
+
+
+class Samples(Dataset):
+    """Shuffled passes over a data set, each item transformed at random. An item depends only on `seed` and its index."""
+
+    def __init__(self, data: datasets.Pairs, transform: Compose, seed: int) -> None:
+        self.data, self.transform, self.seed = data, transform, seed
+        self.turn, self.order = -1, np.empty(0, int)
+
+    def __getitem__(self, index: int) -> Data:
+        turn, place = divmod(index, len(self.data))
+        if turn != self.turn:
+            self.turn, self.order = turn, np.random.default_rng([self.seed, turn]).permutation(len(self.data))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(hash((self.seed, index)) % 2**63)
+            return self.transform(self.data[int(self.order[place])])
+
+
+class PairData(LightningDataModule):
+    """Shapes cut into fresh patches in every epoch, and fixed patches of held-out shapes."""
+
+    def __init__(self, config: TrainConfig, model: ReLPU) -> None:
+        super().__init__()
+        assert config.pairs
+        self.config, pairs, size = config, config.pairs, model.backbone.patch_size
+        if size is None:
+            raise ValueError(f"{model.config['name']} trains on simulated scans, not on stored pairs: remove `pairs`")
+        data, train, val = load_pairs(pairs, model.ratio)
+        if model.mode != "baseline" and not data.table.whole:
+            raise ValueError(
+                f"{data.table.source} holds only patches, and mode {model.mode} needs whole shapes for its Average "
+                "Segments: train it on the meshes (pairs.dataset: pu1k, or a folder), or set model.mode to baseline"
+            )
+        sparse, dense = len(data[0].pos), len(data[0].target)
+        if dense != model.ratio * sparse:
+            raise ValueError(
+                f"{data.table.source} has pairs of {sparse} and {dense} points, not of ratio {model.ratio}"
+            )
+        steps = [transforms.RandomInput(model.ratio)] if pairs.inputs == "random" else []
+        steps += [transforms.RandomRotation(), transforms.Noise(pairs.noise)]
+        if data.table.whole and sparse > size:
+            steps.append(transforms.Patches(size, pairs.patches, random=True))
+        self.train, self.epoch_size = Samples(data[train], Compose(steps), config.seed), pairs.per_epoch or len(train)
+        self.val = [Samples(data[[row]], Compose(steps), 0)[row] for row in val]
+
+    def train_dataloader(self) -> DataLoader:
+        first = (self.trainer.current_epoch if self.trainer else 0) * self.epoch_size
+        epoch = Subset(self.train, range(first, first + self.epoch_size))
+        return DataLoader(epoch, self.config.batch_size, follow_batch=["target"], num_workers=self.config.workers)
+
+    def val_dataloader(self) -> DataLoader:
+        return DataLoader(self.val, self.config.batch_size, follow_batch=["target"])
