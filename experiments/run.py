@@ -9,38 +9,29 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from jsonargparse import ArgumentParser
 from lightning.pytorch.utilities import rank_zero_only
 
 from relpu_pyg import evaluation
 from relpu_pyg._atomic import atomic_path
+from relpu_pyg.cli import train as command
 from relpu_pyg.evaluation.model import score_model
 from relpu_pyg.models import load_model
 from relpu_pyg.training import TrainConfig, load_test_set, resolve, train
 
 CONFIGS = Path(__file__).with_name("configs")
-SMOKE = ["--out=runs/{name}-{mode}-smoke", "--epochs=2", "--batch_size=1"]
-SMOKE_PAIRS = ["--pairs.dataset=generated", "--pairs.shapes=4", "--pairs.points=512", "--pairs.per_epoch=2"]
-SMOKE_SCANS = ["--epoch_steps=2", "--scans.shapes=4", "--scans.validation=1"]
 
 
 def parse(argv: Sequence[str] | None) -> TrainConfig:
-    """The YAML file, then the smoke settings, then the command line's overrides."""
-    first = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    first.add_argument("--cfg", type=Path)
-    first.add_argument("--smoke", action="store_true")
-    known, overrides = first.parse_known_args(argv)
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--cfg", action="config", help="a YAML file: a path, or a name in experiments/configs")
-    parser.add_argument("--smoke", action="store_true", help="four steps on generated shapes, to check the setup")
-    parser.add_class_arguments(TrainConfig)
-    args = [f"--cfg={known.cfg if known.cfg.is_file() else CONFIGS / known.cfg}"] if known.cfg else []
-    if known.smoke:
-        args += SMOKE + (SMOKE_PAIRS if parser.parse_args(args).pairs else SMOKE_SCANS)
-    settings = parser.instantiate(parser.parse_args(args + overrides))
-    if not known.cfg:
-        parser.error(f"--cfg is required: one of {', '.join(sorted(path.name for path in CONFIGS.glob('*.yaml')))}")
-    return TrainConfig(**{key: value for key, value in vars(settings).items() if key in TrainConfig.__annotations__})
+    """The arguments of `relpu train`, where `--cfg` may also be the name of a file in experiments/configs."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    command.add_arguments(parser)
+    args = parser.parse_args(argv)
+    if args.cfg and not args.cfg.is_file():
+        if not (CONFIGS / args.cfg).is_file():
+            names = sorted(path.name for path in CONFIGS.glob("*.yaml"))
+            raise ValueError(f"{args.cfg} is neither a file nor one of {', '.join(names)}")
+        args.cfg = CONFIGS / args.cfg
+    return command.configure(args)
 
 
 def run(config: TrainConfig) -> None:
@@ -62,7 +53,7 @@ def run(config: TrainConfig) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     try:
         run(parse(argv))
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ImportError) as error:
         sys.exit(f"error: {error}")
 
 

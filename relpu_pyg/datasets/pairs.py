@@ -66,6 +66,22 @@ def read_points(path: Path) -> np.ndarray:
     return pos[np.isfinite(pos).all(1)]
 
 
+def read_shape(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """A mesh's vertices and faces, or a scan's finite points and None."""
+    if path.suffix.lower() in io.MESHES:
+        try:
+            return io.read_mesh(path)
+        except ValueError as error:
+            if "has no faces" not in str(error):
+                raise
+    cloud = io.read(path)
+    try:
+        io.check_units(cloud)
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+    return cloud.pos[np.isfinite(cloud.pos).all(1)], None
+
+
 def find_files(folder: PathLike, suffixes: Collection[str]) -> dict[str, Path]:
     """The visible files under `folder`, by their path within it less the last suffix."""
     files: dict[str, Path] = {}

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from relpu_pyg import __version__, io
 from relpu_pyg._atomic import atomic_path
-from relpu_pyg.datasets.pairs import Pairs, PathLike, Table, Transform, find_files, read_points
+from relpu_pyg.datasets.pairs import Pairs, PathLike, Table, Transform, find_files, read_shape
 from relpu_pyg.datasets.procedural import ProceduralShapes
 from relpu_pyg.datasets.sampling import Pair, Sampling, sample_pairs
 
@@ -108,23 +108,13 @@ def _rng(sampling: Sampling, name: str) -> np.random.Generator:
 
 def _file_jobs(files: Mapping[str, Path], sampling: Sampling) -> Jobs:
     def make(name: str) -> list[Pair]:
-        pos, faces = _read_surface(files[name])
+        pos, faces = read_shape(files[name])
         try:
             return sample_pairs(pos, faces, sampling, _rng(sampling, name))
         except ValueError as error:
             raise ValueError(f"{files[name]}: {error}") from error
 
     return {name: partial(make, name) for name in files}
-
-
-def _read_surface(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    if path.suffix.lower() in io.MESHES:
-        try:
-            return io.read_mesh(path)
-        except ValueError as error:
-            if "has no faces" not in str(error):
-                raise
-    return read_points(path), None
 
 
 def _write(jobs: Jobs, output: PathLike, settings: dict[str, Any], workers: int | None = None) -> dict[str, str]:

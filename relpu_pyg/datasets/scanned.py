@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
+from relpu_pyg.datasets.thinning import THINNING, thin_scan
 from relpu_pyg.transforms.sensor import Sensor, simulate_scan
 
 
@@ -15,14 +16,23 @@ class SimulatedScans(Dataset):
     """`count` scans, each of a randomly stretched mesh, made when asked for. Each depends only on `seed` and its index.
 
     Args:
-        sources: Datasets of meshes, each with the weight by which it is drawn.
+        sources: Datasets of meshes, each with the weight by which it is drawn. An item without `face` is a dense scan,
+            which is cropped and thinned instead.
+        thinning: The range of a dense scan's points for each input point.
     """
 
-    def __init__(self, sources: Sequence[tuple[Any, float]], count: int, sensor: Sensor, seed: int = 0) -> None:
+    def __init__(
+        self,
+        sources: Sequence[tuple[Any, float]],
+        count: int,
+        sensor: Sensor,
+        seed: int = 0,
+        thinning: tuple[int, int] = THINNING,
+    ) -> None:
         self.sources = [(meshes, weight) for meshes, weight in sources if len(meshes) and weight > 0]
         if not self.sources:
             raise ValueError("there are no shapes to scan")
-        self.count, self.sensor, self.seed = count, sensor, seed
+        self.count, self.sensor, self.seed, self.thinning = count, sensor, seed, thinning
 
     def __len__(self) -> int:
         return self.count
@@ -33,8 +43,12 @@ class SimulatedScans(Dataset):
         for _ in range(100):
             meshes, _ = self.sources[rng.choice(len(weights), p=weights / weights.sum())]
             mesh = meshes[int(rng.integers(len(meshes)))]
-            axes = Rotation.random(None, rng).as_matrix() if rng.random() < 0.3 else np.eye(3)
-            vertices = mesh.pos.numpy() @ (axes * np.exp(rng.normal(size=3) * rng.choice([0, 0.2, 0.3])))
-            if (scan := simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng)) is not None:
+            if mesh.face is None:
+                scan = thin_scan(mesh.pos.numpy(), self.thinning, self.sensor, rng)
+            else:
+                axes = Rotation.random(None, rng).as_matrix() if rng.random() < 0.3 else np.eye(3)
+                vertices = mesh.pos.numpy() @ (axes * np.exp(rng.normal(size=3) * rng.choice([0, 0.2, 0.3])))
+                scan = simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng)
+            if scan is not None:
                 return scan
         raise ValueError("the sensor settings give no usable scans of these shapes")

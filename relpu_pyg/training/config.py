@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from relpu_pyg.datasets.thinning import THINNING
 from relpu_pyg.transforms.sensor import Sensor
 
 
@@ -11,11 +12,12 @@ class ScanConfig:
     """Simulated scans, which `surfnet` trains on.
 
     Args:
-        meshes: A folder of meshes. One in 16 is held out for validation.
-        mesh_shares: The share of scans taken from the meshes whose names match each pattern.
+        meshes: A folder of meshes or dense scans. Of 8 files or more, one in 16 is held out for validation.
+        mesh_shares: The share of scans taken from the files whose names match each pattern.
         shape_shares: The share taken from each kind of generated shape.
         shapes: The number of generated shapes of all kinds.
         sensor: The scans' size, patterns and noise.
+        thinning: The range of a dense scan's points for each point of an input that is cut from it.
         validation: The number of validation scans.
     """
 
@@ -24,7 +26,14 @@ class ScanConfig:
     shape_shares: dict[str, float] = field(default_factory=lambda: {"organic": 0.3, "cad": 0.16, "scene": 0.04})
     shapes: int = 800
     sensor: Sensor = field(default_factory=Sensor)
+    thinning: tuple[int, int] = THINNING
     validation: int = 48
+
+    def __post_init__(self) -> None:
+        if min(self.shapes, self.validation, *self.mesh_shares.values(), *self.shape_shares.values()) < 0:
+            raise ValueError("scans.shapes, validation and the shares must be 0 or more")
+        if not 2 <= self.thinning[0] <= self.thinning[1]:
+            raise ValueError("scans.thinning must be a range that starts at 2 or more")
 
 
 @dataclass
@@ -106,6 +115,7 @@ class TrainConfig:
         devices: Devices on each machine. With more than one in all, each takes `batch_size` clouds, under DDP.
         num_nodes: The number of machines.
         workers: Processes that prepare data beside the training process.
+        tensorboard: Whether to write the curves to `out/tensorboard` too. Needs the `tensorboard` extra.
         card: Facts to store with the weights, such as the data's credits and a licence.
     """
 
@@ -129,4 +139,13 @@ class TrainConfig:
     devices: int = 1
     num_nodes: int = 1
     workers: int = 0
+    tensorboard: bool = False
     card: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if min(self.epochs, self.epoch_steps, self.batch_size, self.devices, self.num_nodes) < 1:
+            raise ValueError("epochs, epoch_steps, batch_size, devices and num_nodes must be 1 or more")
+        if not (min(self.lr, self.weight_decay, self.seed, self.workers) >= 0 and self.clip > 0):
+            raise ValueError("lr, weight_decay, seed and workers must be 0 or more, and clip above 0")
+        if not 0 <= (self.lr_decay or 0) < 1:
+            raise ValueError("lr_decay is the share that the rate loses in an epoch: from 0 to under 1")

@@ -19,9 +19,12 @@ class UpsamplingTask(LightningModule):
         super().__init__()
         self.model, self.config = model, config
 
-    def on_train_epoch_start(self) -> None:
-        # A resumed run then draws what an unbroken one would have.
-        torch.manual_seed(hash((self.config.seed, self.current_epoch, self.global_rank)) % 2**63)
+    def on_train_batch_start(self, batch: Batch, index: int) -> None:
+        # A resumed run then draws what an unbroken one would have. Lightning skips its first on_train_epoch_start.
+        torch.manual_seed(hash((self.config.seed, self.global_step, self.global_rank)) % 2**63)
+
+    def on_validation_start(self) -> None:
+        torch.manual_seed(0)  # A loss that draws random numbers is then comparable between epochs.
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         return self._step(batch, "train", self.global_step)

@@ -14,22 +14,21 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import Compose
 
 from relpu_pyg import datasets, transforms
-from relpu_pyg.models import ReLPU
+from relpu_pyg.models import ReLPU, describe_weights
 from relpu_pyg.training.config import PairConfig, TrainConfig
 
 _ABC = {"abc": "models", "abc-patches": "patches"}
 
 
 def resolve(config: TrainConfig) -> TrainConfig:
-    """The config as it will run: the run folder's name filled in, and generated shapes if there is no PU1K at all."""
+    """The config as it will run: the network of `init`, the folder's name, and generated shapes if PU1K is absent."""
     pairs = config.pairs
     if pairs and pairs.dataset == "pu1k" and not (home := Path(pairs.root) / "PU1K").exists():
         print(f"There is no PU1K in {home}, so this run uses generated shapes. See datasets/PU1K.md.", file=sys.stderr)
         pairs = replace(pairs, dataset="generated")
-    out = config.out.replace("{name}", config.model.get("name", "")).replace(
-        "{mode}", config.model.get("mode", "parallel")
-    )
-    return replace(config, out=out, pairs=pairs)
+    model = describe_weights(config.init)["model"] if config.init else config.model
+    out = config.out.replace("{name}", str(model.get("name"))).replace("{mode}", str(model.get("mode", "parallel")))
+    return replace(config, out=out, model=model, pairs=pairs)
 
 
 def load_pairs(pairs: PairConfig, ratio: int) -> tuple[datasets.Pairs, list[int], list[int]]:
@@ -72,7 +71,7 @@ def load_test_set(config: TrainConfig, ratio: int) -> tuple[str, datasets.Pairs]
 
 
 class Samples(Dataset):
-    """Shuffled passes over a data set, each item transformed at random. An item depends only on `seed` and its index."""
+    """Shuffled passes over a data set, each item transformed at random. Each depends only on `seed` and its index."""
 
     def __init__(self, data: datasets.Pairs, transform: Compose, seed: int) -> None:
         self.data, self.transform, self.seed = data, transform, seed

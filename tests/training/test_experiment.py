@@ -67,9 +67,16 @@ def test_smoke_run_on_a_fresh_clone():
     assert 0 < metrics["input_cd_raw"] < metrics["mean"]["cd_raw"] < 0.1
 
 
-def test_no_pu1k_is_said_plainly(capsys):
-    assert script["resolve"](parse(["--cfg=mpu.yaml"])).pairs.dataset == "generated"
-    assert "no PU1K" in capsys.readouterr().err
+def test_without_pu1k_it_says_so_and_runs_on_generated_shapes(capsys):
+    main(["--cfg=mpu.yaml", "--model.width=0.25", "--epochs=1", "--pairs.shapes=2", "--pairs.points=256"])
+    assert capsys.readouterr().err.count("no PU1K") == 1
+    assert "validation shapes of generated" in Path("runs/mpu-parallel/metrics.json").read_text()
+
+
+def test_the_stored_config_repeats_the_run(tiny):
+    config = parse([*tiny, "--epochs=1", "--out=first"])
+    train(config)
+    assert parse(["--cfg=first/config.yaml"]) == config
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tiny, monkeypatch):
