@@ -16,11 +16,11 @@ scans:
     "danish*": 0.06
   shape_shares: {organic: 0.28, cad: 0.16, scene: 0.05}
   shapes: 900
-epochs: 32
+epochs: 50
 epoch_steps: 500
 batch_size: 3
 optimizer: muon
-lr: 0.003
+lr: 0.0025
 weight_decay: 0.02
 card:
   license: MIT

@@ -12,9 +12,15 @@ from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn.surface_conv import SurfaceConv
 from relpu_pyg.nn.surface_fit import Fit, QuadricFit, offset_code
-from relpu_pyg.nn.surface_frames import Neighborhood, dot, from_frame, neighborhood, principal_frames, take, to_frame
+from relpu_pyg.nn.surface_frames import Neighborhood, dot, neighborhood, principal_frames, take, to_frame
 from relpu_pyg.nn.surface_loss import Surface, cell_losses, projection_loss
 from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
+from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal_children, seed_children
+
+#: Each round of repulsion: its reach, in units of the new points' spacing, and its steps.
+ROUNDS = ((1.15, 8), (1.05, 8))
+#: Points projected at once, so that their messages stay in the cache.
+BLOCK = 2048
 
 
 class SurfEncoder(nn.Module):
@@ -63,7 +69,6 @@ class SurfNet(Backbone):
         fits: Rounds of quadric fitting.
         k: Neighbours in the encoders and the fits.
         anchors: Input points that a new point consults.
-        rounds: Rounds of repulsion and projection.
         num_segments: Average Segments in a cloud that is large enough for them.
     """
 
@@ -79,11 +84,10 @@ class SurfNet(Backbone):
         fits: int = 4,
         k: int = 16,
         anchors: int = 8,
-        rounds: int = 2,
         num_segments: int = 8,
     ) -> None:
         super().__init__()
-        self.ratio, self.k, self.rounds, self.num_segments = ratio, k, rounds, num_segments
+        self.ratio, self.k, self.num_segments = ratio, k, num_segments
         self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
         self.fuse = nn.Linear(self.encoder.out_channels, channels)
         self.fits = nn.ModuleList(QuadricFit(channels, hidden) for _ in range(fits))
@@ -124,27 +128,40 @@ class SurfNet(Backbone):
         return surfels, fits[1:]
 
     def decode(
-        self, surfels: Surfels, counts: Tensor, row: Tensor, batch: Tensor | None = None, seed: int = 0
-    ) -> tuple[Tensor, Tensor]:
-        """`counts[i]` new points and their normals for each surfel i, in order. `row` keys the random numbers."""
-        pos, parent = _seed_children(surfels, counts, row, seed)
+        self,
+        surfels: Surfels,
+        counts: Tensor,
+        each: Tensor,
+        row: Tensor,
+        batch: Tensor | None = None,
+        seed: int = 0,
+        avoid_input: bool = False,
+    ) -> Tensor:
+        """`counts[i]` new points for each surfel i, in order, spread so that each has the area `each[i]` to itself.
+
+        `row` keys the random numbers. With `avoid_input` they also keep their distance from the surfels' own points.
+        """
+        pos, parent = seed_children(surfels, counts, row, seed)
         child_batch = None if batch is None else batch[parent]
+        spacing = each.sqrt().to(pos)
+        reach = torch.cat([spacing[parent], spacing]) if avoid_input else spacing[parent]
 
         def project(pos: Tensor) -> tuple[Tensor, Tensor]:
             index = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
-            return self.project(surfels, pos, index)
+            parts = [self.project(surfels, *block) for block in zip(pos.split(BLOCK), index.split(BLOCK), strict=True)]
+            return torch.cat([moved for moved, _ in parts]), torch.cat([normal for _, normal in parts])
 
         pos, normal = project(pos)
-        for _ in range(self.rounds):
-            index, sq_distance = ops.knn(pos, 13, child_batch)
-            reach = ops.gather(sq_distance[:, 4:].mean(1).sqrt(), index).mean(1) * REACH
-            pos, normal = project(pos + ops.repel(pos, normal, reach, index[:, 1:], STEPS))
-        return pos, normal
+        for factor, steps in ROUNDS:
+            crowd = torch.cat([pos, surfels.pos]) if avoid_input else pos
+            index = ops.knn(crowd, 13, child_batch).index[: len(pos), 1:]
+            pos, normal = project(pos + ops.repel(crowd, normal, factor * reach, index, steps))
+        return pos
 
     def forward(self, views: Views) -> Output:
         surfels = self.encode(views)
-        counts, row = _deal_children(surfels, views.batch, self.ratio)
-        return Output(self.decode(surfels, counts, row, views.batch)[0], views.batch.repeat_interleave(self.ratio))
+        counts, each, row = _plan(surfels, views.batch, self.ratio)
+        return Output(self.decode(surfels, counts, each, row, views.batch), views.batch.repeat_interleave(self.ratio))
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
@@ -155,8 +172,8 @@ class SurfNet(Backbone):
         terms = cell_losses(surfels, [fit[:2] for fit in fits], views.batch, surface)
 
         # Queries come from the network's own seeds: ones taken from the target would give the surface away.
-        counts, row = _deal_children(surfels, views.batch, 1)
-        query = _seed_children(surfels, counts, row, 0)[0].detach()
+        counts, _, row = _plan(surfels, views.batch, 1, math.inf)
+        query = seed_children(surfels, counts, row, 0)[0].detach()
         index = ops.knn(surfels.pos, self.project.k, views.batch, query, views.batch).index
         first, normal = self.project(surfels, query, index)
         step = torch.randn_like(first) * torch.rand_like(first[:, :1]) * 0.35
@@ -166,34 +183,17 @@ class SurfNet(Backbone):
         distance, drift = projection_loss(
             torch.stack([query, again]), torch.stack([first, second]), views.batch, surface
         )
-        loss = 0.4 * distance[0] + 0.6 * distance[1] + drift + 0.3 * terms["fit"] + 0.02 * terms["area"]
+        loss = 0.4 * distance[0] + 0.6 * distance[1] + drift + 0.3 * terms["fit"] + 0.08 * terms["area"]
         return {"loss": loss + 0.015 * terms["shape"], "distance": distance[1], "drift": drift, **terms}
 
 
-REACH, STEPS = 0.62, 8
-
-
 @ops.held
-def _deal_children(surfels: Surfels, batch: Tensor, ratio: int) -> tuple[Tensor, Tensor]:
-    """Each point's number of children, by the area of its cell, and its row within its cloud."""
-    area, counts, row = surfels.cell_area(), torch.empty_like(batch), torch.empty_like(batch)
-    for rows in ops.morton_order(surfels.pos, batch).split(batch.bincount().tolist()):
-        if len(rows):
-            counts[rows], row[rows] = ops.deal(area[rows], ratio * len(rows)), rows - rows.min()
-    return counts, row
-
-
-def _seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:
-    """Children and their parents. A shifted golden-ratio lattice fills the box with the cell's mean and covariance."""
-    parent = torch.repeat_interleave(counts)
-    rank = torch.arange(len(parent), device=parent.device) - (counts.cumsum(0) - counts)[parent]
-    shift = ops.row_random(3 * row + torch.arange(3, device=row.device)[:, None], seed + 1)[:, parent]
-    lattice = torch.stack(
-        [shift[0] + rank * 0.6180340, (shift[1] + rank) / counts[parent], shift[2] + rank * 0.4142136]
-    )
-    mean, scale, shear = take(torch.stack(surfels.cell_shape()), parent)
-    x, y, z = (lattice.frac() * 2 - 1).to(scale) * math.sqrt(3) * scale
-    y = y + shear[0] * x
-    local = mean + torch.stack([x, y, z + shear[1] * x + shear[2] * y])
-    offset = from_frame(take(surfels.frame.permute(1, 2, 0), parent), local)
-    return ops.gather(surfels.pos, parent) + offset.T * surfels.spacing[parent, None], parent
+def _plan(surfels: Surfels, batch: Tensor, ratio: int, evening: float = EVENING) -> tuple[Tensor, Tensor, Tensor]:
+    """Each point's number of children, the area for each of them, and the point's row within its cloud."""
+    sizes, plans = [size for size in batch.bincount().tolist() if size], []
+    for pos, area, around in zip(*(x.split(sizes) for x in (surfels.pos, *cell_areas(surfels, batch))), strict=True):
+        share = cell_shares(area, around, around.log().mean().exp().item(), evening)
+        due = share * (ratio / share.mean())
+        plans.append((deal_children(pos, due, ratio * len(pos)), area / due, torch.arange(len(pos), device=pos.device)))
+    counts, each, row = map(torch.cat, zip(*plans, strict=True))
+    return counts, each, row

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -36,6 +37,24 @@ def xavier_init(module: nn.Module) -> None:
         if isinstance(layer, nn.Linear):
             nn.init.xavier_uniform_(layer.weight)
             nn.init.zeros_(layer.bias)
+
+
+@torch.no_grad()
+def carry_coordinates(column: int, *networks: nn.Module) -> None:
+    """Initialise a chain of linear layers and ReLUs to give, nearly, the three input columns that start at `column`.
+
+    Six channels of each layer carry the positive and the negative parts.
+    """
+    *hidden, last = (layer for network in networks for layer in network.modules() if isinstance(layer, nn.Linear))
+    if min(layer.out_features for layer in hidden) < 6:
+        raise ValueError("identity_start needs layers of 6 channels or more; choose a larger width")
+    read = torch.eye(3)
+    for layer in hidden:
+        layer.weight[:6] = 0
+        layer.weight[:6, column : column + read.shape[1]] = torch.cat([read, -read])
+        read, column = torch.cat([torch.eye(3), -torch.eye(3)], 1), 0
+    nn.init.normal_(last.weight, std=0.005)
+    last.weight[:, :6] = read
 
 
 def widen(width: float, *channels: int) -> list[int]:

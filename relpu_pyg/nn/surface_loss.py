@@ -43,14 +43,15 @@ def cell_losses(
     """How well each point describes its cell, the samples that are nearer to it than to any other input point.
 
     `area` and `shape` are negative log-likelihoods of their number and their spread. `fit` is their distance from the
-    quadric of each `(frame, quadric)` in `fits`, with a term for the normal.
+    quadric of each `(frame, quadric)` in `fits`, with a term for the normal. The samples are first thinned evenly, so
+    that faces which lie on one another count once, as they do for the points that will be spread over them.
     """
-    pos, normal, owner = surface.pos[::2], surface.normal[::2], surface.batch[::2]
-    owner = ops.knn(surfels.pos, 1, batch, pos, owner).index[:, 0]
-    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / (2 * surface.area)).log()
+    rows = ops.fps(surface.pos, surface.batch.bincount() // 4, surface.batch)
+    pos, normal = surface.pos[rows], surface.normal[rows].T.contiguous()
+    owner = ops.knn(surfels.pos, 1, batch, pos, surface.batch[rows]).index[:, 0]
+    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / (4 * surface.area)).log()
     area = torch.nn.functional.poisson_nll_loss(log_count.clamp(max=6), owner.bincount(minlength=len(batch)), full=True)
 
-    pos, normal, owner = pos[::2], normal[::2].T.contiguous(), owner[::2]
     spacing = surfels.spacing[owner]
     offset = (pos - ops.gather(surfels.pos, owner)).T.contiguous() / spacing
     fit = offset.new_zeros(())

@@ -20,39 +20,42 @@ def deal(share: Tensor, total: int) -> Tensor:
 
 @held
 def repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int) -> Tensor:
-    """The displacement `[N, 3]` after points have pushed their neighbours `index [N, k]` away for some `steps`.
+    """The displacement `[M, 3]` of the first M points of `pos`, pushed by their neighbours `index [M, k]` for `steps`.
 
-    Two points push each other while they are closer than the mean of their `reach [N]`. Each moves only in the plane
-    of its `normal`.
+    Two points push each other while they are closer than the mean of their `reach [N]`. Each moves, with momentum, in
+    the plane of its `normal [M, 3]`. Points after the first M stay where they are.
     """
     if not pos.is_cpu:
         return _repel(pos, normal, reach, index, steps)
     start, normals, reaches = as_array(pos), as_array(normal.to(pos)), as_array(reach.to(pos))
-    now, then, rows = start.copy(), np.empty_like(start), index.contiguous().numpy()
+    now, then, rows = start.copy(), start.copy(), index.contiguous().numpy()
     for _ in range(steps):
-        in_threads(_push, len(now), 16_384, now, normals, reaches, rows, then)
+        in_threads(_push, len(rows), 16_384, now, normals, reaches, rows, then)
         now, then = then, now
-    return torch.from_numpy(now - start)
+    return torch.from_numpy(now - start)[: len(rows)]
 
 
-_RATE = 0.5
+_RATE, _MOMENTUM = 0.4, 0.5
 
 
 def _repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int) -> Tensor:
     """The reference."""
-    now, limit = pos, (reach[:, None] + gather(reach, index))[..., None] / 2
+    moving = len(index)
+    now, velocity, limit = pos.clone(), pos.new_zeros(()), (reach[:moving, None] + gather(reach, index))[..., None] / 2
     for _ in range(steps):
-        away = now[:, None] - gather(now, index)
+        away = now[:moving, None] - gather(now, index)
         distance = away.norm(dim=2, keepdim=True)
         force = (away * (limit - distance).relu() / (distance + 0.01 * limit + 1e-30)).sum(1)
-        now = now + _RATE * (force - (force * normal).sum(1, keepdim=True) * normal)
-    return now - pos
+        velocity = _MOMENTUM * velocity + _RATE * (force - (force * normal).sum(1, keepdim=True) * normal)
+        now[:moving] += velocity
+    return (now - pos)[:moving]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _push(
     start: int, stop: int, pos: np.ndarray, normal: np.ndarray, reach: np.ndarray, index: np.ndarray, out: np.ndarray
 ) -> None:
+    """`out` holds the positions one step ago, and receives the next ones."""
     for i in range(start, stop):
         fx = fy = fz = 0.0
         for slot in range(index.shape[1]):
@@ -62,6 +65,6 @@ def _push(
             push = max(limit - distance, 0.0) / (distance + 0.01 * limit + 1e-30)
             fx, fy, fz = fx + push * dx, fy + push * dy, fz + push * dz
         along = fx * normal[i, 0] + fy * normal[i, 1] + fz * normal[i, 2]
-        out[i, 0] = pos[i, 0] + _RATE * (fx - along * normal[i, 0])
-        out[i, 1] = pos[i, 1] + _RATE * (fy - along * normal[i, 1])
-        out[i, 2] = pos[i, 2] + _RATE * (fz - along * normal[i, 2])
+        out[i, 0] = pos[i, 0] + (_MOMENTUM * (pos[i, 0] - out[i, 0]) + _RATE * (fx - along * normal[i, 0]))
+        out[i, 1] = pos[i, 1] + (_MOMENTUM * (pos[i, 1] - out[i, 1]) + _RATE * (fy - along * normal[i, 1]))
+        out[i, 2] = pos[i, 2] + (_MOMENTUM * (pos[i, 2] - out[i, 2]) + _RATE * (fz - along * normal[i, 2]))

@@ -1,0 +1,122 @@
+"""The public entry points."""
+
+import copy
+import os
+import tempfile
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+
+from relpu_pyg.inference import containers, files, folders
+from relpu_pyg.inference.job import MEMORY_POINTS, Job, Request
+from relpu_pyg.inference.workers import Workers
+from relpu_pyg.io import Cloud
+from relpu_pyg.models import ReLPU, load_model
+from relpu_pyg.models.checkpoint import weights_path
+
+Points = TypeVar("Points")
+PathLike = str | os.PathLike[str]
+DEFAULT_MODEL = "relpu-surfnet"
+
+
+class Upsampler:
+    """A loaded model, for clouds in memory, files and folders. Each method takes the options of `upsample`.
+
+    Args:
+        model: The name of shipped weights, a weights file, or a network from `create_model`, which is copied.
+        device: Where the network runs. By default, CUDA if there is one.
+        ray: The address of a Ray cluster to work on, `auto` for the one on this machine, or `local` to start one.
+        progress: Whether to show a progress bar for a cloud of several tiles.
+    """
+
+    def __init__(
+        self,
+        model: PathLike | ReLPU = DEFAULT_MODEL,
+        device: str | torch.device | None = None,
+        ray: str | None = None,
+        progress: bool = False,
+    ) -> None:
+        network = copy.deepcopy(model).eval() if isinstance(model, ReLPU) else load_model(model)
+        self.model = network.requires_grad_(False).to("cpu" if ray else _usable(device))
+        self.device, self.ray, self.progress = device, ray, progress
+
+    def __call__(self, points: Points, ratio: float = 4, num_points: int | None = None, **options: Any) -> Points:
+        request = Request(ratio, num_points, **options)
+        with self._workers() as workers:
+            return containers.apply(lambda cloud: self._cloud(cloud, request, workers), points, request.normals)
+
+    def file(self, source: PathLike, target: PathLike, **options: Any) -> int:
+        """Upsample the file `source` to `target`, which appears whole or not at all. Returns its number of points."""
+        request = Request(**options)
+        with self._workers() as workers:
+            return files.upsample_file(Path(source), Path(target), request, workers, "" if self.progress else None)
+
+    def folder(self, source: PathLike, target: PathLike, suffix: str | None = None, **options: Any) -> folders.Report:
+        """Upsample every cloud under `source`, as a `suffix` file if that is given. Called again, it resumes."""
+        request = Request(**options)
+        with self._workers() as workers:
+            return folders.upsample_folder(Path(source), Path(target), suffix, request, workers, self.progress)
+
+    def _workers(self) -> AbstractContextManager[Workers]:
+        if self.ray is None:
+            return nullcontext(Workers(self.model))
+        from relpu_pyg.inference.cluster import connect
+
+        return connect(self.ray, self.model, None if self.device is None else str(self.device))
+
+    def _cloud(self, cloud: Cloud, request: Request, workers: Workers) -> Cloud:
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) if len(cloud) > MEMORY_POINTS else None
+            parts = (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS))
+            return Cloud.concatenate(Job(parts, request, workers, scratch, "" if self.progress else None).chunks())
+
+
+def upsample(
+    points: Points,
+    ratio: float = 4,
+    num_points: int | None = None,
+    model: PathLike | ReLPU = DEFAULT_MODEL,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+    keep_input: bool = False,
+    normals: bool = False,
+) -> Points:
+    """A denser cloud of the same surface, in the same frame and units, as the same kind of object.
+
+    Rows that are not finite are dropped, with a warning. The model stays loaded between calls.
+
+    Args:
+        points: An array or tensor `[N, 3]` or `[B, N, 3]`, a PyG `Data` or `Batch`, or an `io.Cloud`. Attributes of
+            the points are carried to the new ones. float32 becomes float64 where it could not hold them apart.
+        ratio: Each cloud gets exactly `round(ratio * N)` points. Above 1, and at most 1,024.
+        num_points: The number of points for each cloud, in place of `ratio`.
+        model: The name of shipped weights, a weights file, or a network from `create_model`.
+        device: Where the network runs. By default, CUDA if there is one. Tensors return to their own device.
+        seed: The same seed gives the same points.
+        keep_input: Whether the input's points, unchanged, are the first N of the output.
+        normals: Whether to add `normal`, where the input has none.
+    """
+    if isinstance(model, ReLPU):
+        upsampler = Upsampler(model, device)
+    else:
+        path = weights_path(model).resolve()
+        upsampler = _loaded(path, path.stat().st_mtime_ns, device)
+    return upsampler(points, ratio, num_points, seed=seed, keep_input=keep_input, normals=normals)
+
+
+@lru_cache(4)
+def _loaded(path: Path, modified: int, device: str | torch.device | None) -> Upsampler:
+    return Upsampler(path, device)
+
+
+def _usable(device: str | torch.device | None) -> torch.device:
+    if device is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        torch.zeros(1, dtype=torch.float64, device=device).item()
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise ValueError(f"device '{device}' cannot be used: {str(error).splitlines()[0][:200]}") from error
+    return torch.device(device)

@@ -1,0 +1,48 @@
+"""How many new points each surfel gets, and where they start."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from relpu_pyg import ops
+from relpu_pyg.nn.surface_frames import from_frame, take
+from relpu_pyg.nn.surface_projection import Surfels
+
+#: Input density within this factor of the cloud's typical one is evened out. The rest is the scan's own, and stays.
+EVENING = 1.5
+
+
+@ops.held
+def cell_areas(surfels: Surfels, batch: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """Each cell's area, and the mean area of the cells around it."""
+    area, index = surfels.cell_area(), ops.knn(surfels.pos, 16, batch).index
+    return area, ops.gather(ops.gather(area, index).mean(1), index).mean(1)
+
+
+def cell_shares(area: Tensor, around: Tensor, typical: float, evening: float = EVENING) -> Tensor:
+    """Each cell's due of the new points, about 1 on average. `typical` is the cloud's geometric mean of `around`."""
+    return area / (typical / around).clamp(1 / evening, evening) / around
+
+
+@ops.held
+def deal_children(pos: Tensor, due: Tensor, total: int) -> Tensor:
+    """Whole counts in proportion to `due`. Rounding errors cancel among neighbours."""
+    order = ops.morton_order(pos)
+    return torch.empty_like(order).scatter_(0, order, ops.deal(due[order], total))
+
+
+def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    """Children and their parents. A shifted golden-ratio lattice fills the box with the cell's mean and covariance."""
+    parent = torch.repeat_interleave(counts)
+    rank = torch.arange(len(parent), device=parent.device) - (counts.cumsum(0) - counts)[parent]
+    shift = ops.row_random(3 * row + torch.arange(3, device=row.device)[:, None], seed + 1)[:, parent]
+    lattice = torch.stack(
+        [shift[0] + rank * 0.6180340, (shift[1] + rank) / counts[parent], shift[2] + rank * 0.4142136]
+    )
+    mean, scale, shear = take(torch.stack(surfels.cell_shape()), parent)
+    x, y, z = (lattice.frac() * 2 - 1).to(scale) * math.sqrt(3) * scale
+    y = y + shear[0] * x
+    local = mean + torch.stack([x, y, z + shear[1] * x + shear[2] * y])
+    offset = from_frame(take(surfels.frame.permute(1, 2, 0), parent), local)
+    return ops.gather(surfels.pos, parent) + offset.T * surfels.spacing[parent, None], parent
