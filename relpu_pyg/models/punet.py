@@ -11,7 +11,7 @@ from relpu_pyg.models.registry import register_backbone
 from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import Level, SetAbstraction, repulsion, weight_penalty
-from relpu_pyg.nn.linear import mlp, widen, xavier_init
+from relpu_pyg.nn.linear import carry_coordinates, mlp, widen, xavier_init
 
 Objective = Literal["emd", "chamfer"]
 
@@ -93,11 +93,19 @@ class PUNet(Regressor):
 
     Departures: the release permutes its first level's rows and so gives each point another point's feature, which is
     fixed here; a ball holds its 32 nearest points, not its first 32; and the children of a point are consecutive rows.
+
+    `identity_start` changes only the initial weights, so that each child starts near its parent. A short run otherwise
+    spends all its steps learning to copy coordinates.
     """
 
     repels = True
 
-    def __init__(self, wrap: Wrap, ratio: int, width: float = 1, objective: Objective = "emd") -> None:
+    def __init__(
+        self, wrap: Wrap, ratio: int, width: float = 1, objective: Objective = "emd", identity_start: bool = False
+    ) -> None:
         encoder = wrap(lambda: HierarchyEncoder(width))
         expand = Branches(mlp(encoder.out_channels, *widen(width, 256, 128)) for _ in range(ratio))
         super().__init__(encoder, expand, ratio, width, objective)
+        if identity_start:
+            for branch in expand:
+                carry_coordinates(encoder.local.out_channels - 3, branch, self.head)

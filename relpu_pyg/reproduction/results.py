@@ -1,0 +1,86 @@
+"""Each method's outputs and scores. A score is computed once and kept on disk."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from relpu_pyg._atomic import atomic_path
+from relpu_pyg.evaluation import mean_scores, midpoint_upsample, score_shape
+from relpu_pyg.evaluation.scores import Scores
+from relpu_pyg.inference.patches import upsample_patches
+from relpu_pyg.models import ReLPU, load_model
+from relpu_pyg.reproduction import sets
+from relpu_pyg.reproduction.plan import Plan, Run
+from relpu_pyg.reproduction.runs import trained
+from relpu_pyg.reproduction.sets import RATIO, Shape
+
+FORMAT_VERSION = 1
+#: A network, or one of the two methods that need no training.
+Method = Run | Literal["repeated", "midpoints"]
+
+
+def label(method: Method) -> str:
+    return (
+        method.label
+        if isinstance(method, Run)
+        else {"repeated": "Input, repeated", "midpoints": "Midpoints + FPS"}[method]
+    )
+
+
+class Results:
+    """Reads all the test data at once, so that a missing file is an error before any training."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.test = {points: sets.load_shapes(plan, plan.test, points) for points in (512, 2048)}
+        self.drawn = (sets.load_shapes(plan, plan.drawn, 2048) if plan.drawn else self.test[2048])[0]
+        self.cad_title, self.cad_train, self.cad = sets.cad_shapes(plan)
+        self.scan = sets.real_scan(plan)
+        self._models: dict[Path, ReLPU] = {}
+
+    @cached_property
+    def device(self) -> str:
+        return "cuda" if self.plan.accelerator != "cpu" and torch.cuda.is_available() else "cpu"
+
+    def model(self, run: Run, dataset: str | None = None) -> ReLPU:
+        """The network, which is trained first if need be."""
+        if (weights := trained(self.plan, run, dataset)) not in self._models:
+            self._models[weights] = load_model(weights).to(self.device)
+        return self._models[weights]
+
+    def upsample(self, method: Method, pos: np.ndarray, dataset: str | None = None) -> np.ndarray:
+        if isinstance(method, Run):
+            points = torch.from_numpy(pos).float().to(self.device)
+            return upsample_patches(self.model(method, dataset), points, RATIO * len(pos)).cpu().numpy()
+        return midpoint_upsample(pos, RATIO * len(pos)) if method == "midpoints" else pos.repeat(RATIO, 0)
+
+    def score(self, method: Method, shapes: Sequence[Shape], disks: bool = False, dataset: str | None = None) -> Scores:
+        """The summary over `shapes`. The file with each shape's scores is named for the weights and the points."""
+        key = hashlib.sha256(json.dumps([FORMAT_VERSION, disks, [shape.surface is None for shape in shapes]]).encode())
+        for shape in shapes:
+            key.update(shape.pos.tobytes() + shape.target.tobytes())
+        name: str
+        if isinstance(method, Run):
+            weights = trained(self.plan, method, dataset)
+            key.update(weights.read_bytes())
+            name = weights.parent.name
+        else:
+            name = method
+        path = Path(self.plan.out) / "scores" / name / f"{key.hexdigest()[:16]}.json"
+        if not path.exists():
+            print(f"Scoring {name} on {len(shapes)} inputs of {len(shapes[0].pos)} points", flush=True)
+            rows = {
+                shape.name: score_shape(
+                    self.upsample(method, shape.pos, dataset), shape.target, shape.surface, disks=disks
+                )
+                for shape in shapes
+            }
+            with atomic_path(path) as scratch:
+                scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "shapes": rows}, indent=1), "utf-8")
+        return mean_scores(json.loads(path.read_text("utf-8"))["shapes"].values())

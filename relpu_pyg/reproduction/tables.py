@@ -1,0 +1,132 @@
+"""The papers' tables as Markdown, with the published figures beside ours."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from relpu_pyg.evaluation.scores import Scores
+from relpu_pyg.reproduction.plan import NAMES, VARIANTS, Plan, Run, Variant
+from relpu_pyg.reproduction.published import PUBLISHED
+from relpu_pyg.reproduction.results import Method, Results, label
+from relpu_pyg.reproduction.runs import count_parameters, model_arguments
+
+ERRORS = ("cd", "hd", "p2f")
+#: A heading, our cell for a method, and the key of the published column, if there is one.
+Column = tuple[str, Callable[[Method], str], str | None]
+
+
+def tables(results: Results) -> Iterator[str]:
+    """The sections of the report. Each trains and scores what it needs."""
+    plan, test = results.plan, results.test
+    methods: list[Method] = ["midpoints", *_runs(plan, "baseline", "widened", "parallel")]
+
+    def main(method: Method) -> Scores:
+        disks = not isinstance(method, Run) or (method.seed == 0 and method.variant != "sequential")
+        return results.score(method, test[2048], disks)
+
+    def column(title: str, keys: Sequence[str], published: str | None, scale: float = 1000) -> Column:
+        return title, lambda method: _cell(main(method), keys, scale), published
+
+    def noisy(points: int, percent: int, stride: int) -> Column:
+        shapes = [shape.noisy(percent / 100, seed) for seed, shape in enumerate(test[points])][::stride]
+        title = f"{percent}% noise: CD / HD"
+        return title, lambda method: _cell(results.score(method, shapes), ERRORS[:2]), f"{points}, {percent}%"
+
+    yield (
+        f"Trained on `{Path(plan.train).name}`, and tested on {len(test[2048])} shapes of `{Path(plan.test).name}`. "
+        "Errors are multiplied by 1,000, and CD and HD follow the PU-GCN evaluator. The columns headed Paper come "
+        "from the papers' own data and budgets."
+    )
+    first = [*map(Run, plan.backbones), *plan.punet_runs()]
+    budget: Column = "Training", lambda method: _budget(plan, method), None
+    raw = column("cd_raw", ["cd_raw"], None)
+    yield _table("Budgets, and the plain networks at 2,048 points", ["repeated", "midpoints", *first], budget, raw)
+    for name in plan.backbones:
+        if plan.seeds.get(name, 1) > 1:
+            yield _seeds(name, plan.seeds[name], main)
+
+    sparse: Column = "512: CD / HD / P2F", lambda method: _cell(results.score(method, test[512]), ERRORS), "512"
+    yield _table("Table 1: 512 and 2,048 input points", methods, sparse, column("2,048: CD / HD / P2F", ERRORS, "2048"))
+    keys = [f"uniformity_{percent}" for percent in (0.4, 0.6, 0.8, 1.0, 1.2)]
+    uniformity = column("At 0.4 / 0.6 / 0.8 / 1.0 / 1.2%", keys, "uniformity")
+    yield _table("Table 2: uniformity and parameters", methods, uniformity, ("Parameters", _parameters, "parameters"))
+    cad: Column = "CD / HD", lambda m: _cell(results.score(m, results.cad, False, results.cad_train), ERRORS[:2]), "abc"
+    yield _table(f"Table 3: {results.cad_title} ({len(results.cad)} shapes of 512 points)", methods, cad)
+    for number, points, stride in (4, 512, 1), (5, 2048, plan.noise_stride):
+        title = f"Table {number}: noise at {points:,} points ({len(test[points][::stride])} shapes)"
+        yield _table(title, methods, noisy(points, 1, stride), noisy(points, 2, stride))
+    both = _runs(plan, "sequential", "parallel")
+    yield _table("Table 6: ReLPU- against ReLPU at 2,048 points", both, column("CD / HD / P2F", ERRORS, "2048"))
+    nuc = column("NUC at 0.2 / 0.6 / 1.0%", ["nuc_0.2", "nuc_0.6", "nuc_1.0"], "nuc", 1)
+    deviation = column("Deviation x 100: mean / std", ["p2f", "p2f_std"], "deviation", 100)
+    yield _table("PU-Net's table at 2,048 points", ["repeated", "midpoints", *plan.punet_runs()], nuc, deviation)
+
+
+def paired_difference(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
+    """The mean of `a - b` over seeds, and the half-width of its 95% interval by Student's t."""
+    return float(np.mean(a - b)), float(stats.t.ppf(0.975, len(a) - 1) * stats.sem(a - b))
+
+
+def _seeds(name: str, count: int, score: Callable[[Run], Scores]) -> str:
+    """A seed gives all the variants the same training samples, so their differences are paired."""
+    keys = [key for key in ("cd_raw", *ERRORS) if key in score(Run(name))]
+    values = {
+        variant: 1000 * np.array([[score(Run(name, variant, seed))[key] for seed in range(count)] for key in keys])
+        for variant in VARIANTS
+    }
+    rows = [["Model", "Parameters", *keys]]
+    for variant, table in values.items():
+        run = Run(name, variant)
+        rows.append([run.label, _parameters(run), *(f"{row.mean():.3f} ± {row.std(ddof=1):.3f}" for row in table)])
+    for variant in VARIANTS[:-1]:
+        gaps = map(paired_difference, values["parallel"], values[variant])
+        cells = (f"{gap:+.3f} ± {half:.3f}" + " *" * (abs(gap) > half) for gap, half in gaps)
+        rows.append([f"ReLPU less {Run(name, variant).label}", "", *cells])
+    note = (
+        "The upper rows are the mean and standard deviation over seeds. The lower rows are the mean paired difference "
+        "with its 95% interval: below zero favours ReLPU, and * marks an interval that leaves out zero."
+    )
+    return (
+        f"{_markdown(f'The second encoder on {NAMES.get(name, name)}: {count} seeds at 2,048 points', rows)}\n\n{note}"
+    )
+
+
+def _runs(plan: Plan, *variants: Variant) -> list[Run]:
+    return [Run(name, variant) for name in plan.backbones for variant in variants]
+
+
+def _cell(scores: Scores, keys: Sequence[str], scale: float = 1000) -> str:
+    values = (scale * scores.get(key, math.nan) for key in keys)
+    return " / ".join("-" if math.isnan(value) else f"{value:.3f}" for value in values)
+
+
+def _parameters(method: Method) -> str:
+    return f"{count_parameters(**model_arguments(method)):,}" if isinstance(method, Run) else ""
+
+
+def _budget(plan: Plan, method: Method) -> str:
+    if not isinstance(method, Run):
+        return ""
+    budget = plan.budget_of(method.backbone)
+    length = f"{budget.epochs} epochs"
+    if budget.per_epoch:
+        length = f"{budget.epochs * math.ceil(budget.per_epoch / budget.batch_size):,} steps"
+    patches = budget.batch_size * budget.patches
+    return f"{length}, {patches} patch{'es' * (patches > 1)} a step, {budget.optimizer.title()} at {budget.lr:g}"
+
+
+def _table(title: str, methods: Sequence[Method], *columns: Column) -> str:
+    rows = [["Model"], *([label(method)] for method in methods)]
+    for heading, cell, published in columns:
+        rows[0] += [heading, "Paper"] if published else [heading]
+        for row, method in zip(rows[1:], methods, strict=True):
+            row += [cell(method), PUBLISHED[published].get(label(method), "")] if published else [cell(method)]
+    return _markdown(title, rows)
+
+
+def _markdown(title: str, rows: list[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([f"### {title}", "", lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])

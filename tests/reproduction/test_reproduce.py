@@ -1,0 +1,128 @@
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+import trimesh
+from matplotlib.image import imread
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from relpu_pyg.evaluation import Surface
+from relpu_pyg.reproduction import Plan, Run, figures, runs, sets
+from relpu_pyg.reproduction.results import Results
+from relpu_pyg.reproduction.tables import paired_difference
+
+main = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "reproduce.py"))["main"]
+BALL = trimesh.creation.icosphere(2)
+
+
+def ball(count, seed=0):
+    return trimesh.sample.sample_surface(BALL, count, seed=seed)[0].astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """The smoke budget's arguments and folder. The test clouds are smaller than their folders say, for speed."""
+    home = tmp_path_factory.mktemp("reproduce")
+    for folder, count in ("poisson_512", 64), ("gt_2048", 256), ("poisson_2048", 128), ("gt_8192", 512):
+        (home / "test" / folder).mkdir(parents=True)
+        np.save(home / "test" / folder / "ball.npy", ball(count, count))
+    (home / "test" / "meshes").mkdir()
+    BALL.export(home / "test" / "meshes" / "ball.off")
+    np.save(home / "scan.npy", ball(100))
+    arguments = ["--cfg=smoke.yaml", f"--train={home}/test/meshes", "--accelerator=cpu"]
+    arguments += [f"--{key}={home / key}" for key in ("out", "root", "test")]
+    main([*arguments, "--only=tables"])
+    return arguments, home
+
+
+def row(text, title, label):
+    section = text.split(f"### {title}")[1].split("###")[0]
+    return re.search(rf"^\| {re.escape(label)} \| (.*) \|$", section, re.MULTILINE)[1].split(" | ")
+
+
+def test_the_tables_hold_our_figures_beside_the_papers(finished):
+    text = (finished[1] / "out" / "tables.md").read_text("utf-8")
+    assert all(f"### Table {number}:" in text for number in range(1, 7))
+    squared = cdist(ball(128, 128), ball(512, 512), "sqeuclidean")
+    repeated = 1000 * (squared.min(0).mean() + squared.min(1).mean())
+    assert float(row(text, "Budgets", "Input, repeated")[1]) == pytest.approx(repeated, abs=1e-3)
+    assert row(text, "Budgets", "MPU")[0].startswith("2 steps, 1 patch")
+    assert row(text, "Table 1", "ReLPU (MPU)")[1::2] == ["4.528 / 45.769 / 25.894", "1.128 / 25.364 / 13.086"]
+    assert row(text, "Table 2", "MPU")[2:] == ["76,155", "76k"]
+    assert "standing in for ABC" in text
+    variants = ("MPU", "MPU, widened", "ReLPU- (MPU)", "ReLPU (MPU)")
+    spreads = [row(text, "The second encoder", label)[1] for label in variants]
+    assert len(set(spreads)) == 4 and not any(cell.endswith("± 0.000") for cell in spreads)
+
+
+def test_a_second_start_redoes_only_what_is_missing(finished, capsys):
+    arguments, home = finished
+    before = (home / "out" / "tables.md").read_text("utf-8")
+    next((home / "out" / "scores" / "midpoints").iterdir()).unlink()
+    (folder,) = (home / "out" / "runs").glob("mpu-parallel-1-*")
+    for name in "finished", "checkpoint.safetensors", "weights.safetensors":
+        (folder / name).unlink()
+    main([*arguments, "--only=tables"])
+    said = capsys.readouterr().out
+    assert said.count("Training") == said.count("Scoring midpoints") == 1
+    assert (home / "out" / "tables.md").read_text("utf-8") == before
+
+
+def test_another_budget_or_other_points_never_pick_up_old_results(finished):
+    home = finished[1]
+    paths = {"out": str(home / "other"), "root": str(home / "root"), "train": str(home / "test" / "meshes")}
+    plans = [
+        Plan(**paths, test=str(home / "test"), generated=1, budgets={"mpu": {"epochs": 1, "patches": patches}})
+        for patches in (1, 2)
+    ]
+    assert len({runs.trained(plan, Run("mpu")).read_bytes() for plan in plans}) == 2
+    results = Results(plans[0])
+    (shape,) = results.test[2048]
+    assert results.score("repeated", [shape])["p2f"] < 1e-6 < results.score("repeated", [shape.noisy(0.01)])["p2f"]
+
+
+def test_every_figure_is_drawn(finished, monkeypatch):
+    pytest.importorskip("open3d")
+    arguments, home = finished
+    monkeypatch.setattr(figures, "PIXELS", 60)
+    main([*arguments, "--only=figures", f"--scan={home}/scan.npy"])
+    pictures = list((home / "out" / "figures").glob("*.png"))
+    assert len(pictures) == 10 and all(imread(path)[..., :3].std() > 0.02 for path in pictures)
+
+
+@pytest.mark.parametrize("name", ["mpu", "pugcn", "dispu", "pucrn"])
+def test_the_widened_baseline_has_about_relpus_parameters(name):
+    wide, relpu = (runs.count_parameters(**runs.model_arguments(Run(name, v))) for v in ("widened", "parallel"))
+    assert wide == pytest.approx(relpu, rel=0.03)
+
+
+def test_the_interval_is_the_paired_t_tests():
+    a, b = np.random.default_rng(0).normal(size=(2, 4))
+    gap, half = paired_difference(a, b)
+    np.testing.assert_allclose([gap - half, gap + half], stats.ttest_rel(a, b).confidence_interval())
+
+
+def test_noise_is_a_share_of_the_radius_and_spares_the_truth():
+    shape = sets.Shape("ball", 7 * ball(3000), ball(9), Surface(BALL.vertices, BALL.faces))
+    noisy = shape.noisy(0.02)
+    assert (noisy.pos - shape.pos).std() == pytest.approx(0.14, rel=0.05) and noisy.target is shape.target
+
+
+def test_abc_is_used_where_it_is_on_disk(tmp_path):
+    for count in 512, 2048:
+        (folder := tmp_path / "ABC" / "models" / "10k" / "test" / str(count)).mkdir(parents=True)
+        np.save(folder / "part.npy", ball(count, count))
+    title, dataset, (shape,) = sets.cad_shapes(Plan(root=str(tmp_path)))
+    assert (title, dataset, shape.name, len(shape.target)) == ("ABC", "abc", "part", 2048)
+
+
+@pytest.mark.parametrize(
+    "argument", ["--backbones=[surfnet]", "--budgets={mpu: {step: 1}}", "--noise_stride=0", "--test=missing"]
+)
+def test_bad_settings_stop_before_any_training(tmp_path, argument):
+    with pytest.raises(SystemExit) as stop:
+        main(["--cfg=smoke.yaml", f"--out={tmp_path}/out", f"--root={tmp_path}", argument])
+    assert str(stop.value).startswith("error: ") and not (tmp_path / "out").exists()
