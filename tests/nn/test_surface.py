@@ -1,0 +1,49 @@
+import pytest
+import torch
+
+from relpu_pyg import ops
+from relpu_pyg.models import load_model
+from relpu_pyg.nn.surface_conv import SurfaceConv
+from relpu_pyg.nn.surface_fit import _least_squares, height
+from relpu_pyg.nn.surface_loss import Surface, projection_loss
+from relpu_pyg.ops.messages import pool_messages
+
+
+@pytest.mark.parametrize("k", [8, 7])
+def test_fused_messages_match_message_passing(k):
+    torch.manual_seed(0)
+    conv, index = SurfaceConv(8, 12, 3).double(), torch.randint(30, (30, k))
+    u, v, edge, gate = inputs = [
+        torch.randn(shape).double().requires_grad_() for shape in ((30, 12), (30, 12), (30, k, 12), (30, k, 4))
+    ]
+    fused = pool_messages(u, v, edge, gate, conv.probe, index)
+    plain = conv.propagate(ops.to_edge_index(index), u=u, v=v, edge=edge, gate=gate)
+    upstream = [torch.randn_like(out) for out in plain]
+    torch.testing.assert_close(fused, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, [*inputs, conv.probe], upstream) for out in (fused, plain)))
+
+
+def test_least_squares_recovers_a_quadric():
+    torch.manual_seed(0)
+    quadric, (x, y) = torch.randn(6, 5).double(), torch.randn(2, 5, 16).double()
+    local = torch.stack([x, y, height(quadric[..., None], x, y)])
+    zero = torch.zeros_like(quadric)
+    torch.testing.assert_close(_least_squares(local, torch.rand_like(x), zero, zero), quadric)
+
+
+def test_projection_loss_is_the_distance_to_the_surface(sphere):
+    samples, batch = torch.from_numpy(sphere(20_000)), torch.zeros(50, dtype=torch.long)
+    surface = Surface(samples, samples, torch.zeros(20_000, dtype=torch.long), 1.0)
+    query = torch.from_numpy(sphere(50, even=False))[None].expand(2, -1, -1)
+    distance, _ = projection_loss(query, query * torch.tensor([1.1, 0.8])[:, None, None], batch, surface)
+    assert distance.tolist() == pytest.approx([0.1, 0.2], abs=1e-3)
+
+
+@torch.no_grad()
+def test_surfels_turn_with_the_cloud_and_their_areas_add_up(sphere):
+    model, pos = load_model("relpu-surfnet"), torch.from_numpy(sphere(1000, even=False))
+    turn = torch.linalg.qr(torch.randn(3, 3, generator=torch.Generator().manual_seed(0)).double()).Q
+    before, after = (model.backbone.encode(model.views(points)) for points in (pos, pos @ turn))
+    torch.testing.assert_close(after.frame, before.frame @ turn.float(), atol=2e-3, rtol=0)
+    torch.testing.assert_close(after.cell_area(), before.cell_area(), atol=0, rtol=2e-3)
+    assert before.cell_area().sum() == pytest.approx(4 * torch.pi, rel=0.06)

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+import trimesh
+from scipy.spatial import KDTree
+
+from relpu_pyg.datasets import ProceduralShapes, SimulatedScans
+from relpu_pyg.transforms.sensor import PATTERNS, Sensor, simulate_scan
+
+BALL = trimesh.creation.icosphere(4)
+
+
+def scan(**settings):
+    sensor = Sensor(**{"noisy": 0, "outliers": 0, "partial": 0, "whole": (1500, 1501), **settings})
+    scans = (simulate_scan(BALL.vertices, BALL.faces, sensor, np.random.default_rng(seed)) for seed in range(20))
+    data = next(data for data in scans if data is not None)
+    target, normal = data.target.double().numpy(), data.target_normal.double().numpy()
+    radius = np.sqrt(1500 * 12 / (4 * np.pi))  # Each target sample stands for unit area.
+    return data.pos.numpy() - (target - radius * normal).mean(0), radius
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_a_clean_scan_lies_on_the_surface(pattern):
+    pos, radius = scan(patterns={pattern: 1})
+    assert np.abs(np.linalg.norm(pos, axis=1) - radius).max() < 0.1
+
+
+def test_noise_has_the_size_asked_for():
+    pos, radius = scan(patterns={"even": 1}, noisy=1, noise=(0.3, 0.3))
+    assert (np.linalg.norm(pos, axis=1) - radius).std() == pytest.approx(0.3 * 12**0.5, rel=0.1)
+
+
+def test_patterns_differ_as_named():
+    def spread(pattern):
+        pos, _ = scan(patterns={pattern: 1})
+        gap = KDTree(pos).query(pos, 2)[0][:, 1]
+        return gap.std() / gap.mean()
+
+    assert spread("even") < 0.15 < spread("half") < 0.45 < spread("random")
+    assert len(np.unique(scan(patterns={"lines": 1})[0][:, 0].round(2))) < 30
+
+
+@pytest.mark.parametrize("kind", ["cad", "organic", "scene"])
+def test_a_scan_depends_only_on_its_seed_and_index(kind):
+    def make(seed, index):
+        return SimulatedScans([(ProceduralShapes(1, 0, kind), 1)], 5, Sensor(), seed)[index].pos
+
+    assert torch.equal(make(0, 3), make(0, 3))
+    assert not torch.equal(make(0, 3), make(1, 3))
