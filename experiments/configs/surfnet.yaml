@@ -16,7 +16,7 @@ scans:
     "danish*": 0.06
   shape_shares: {organic: 0.28, cad: 0.16, scene: 0.05}
   shapes: 900
-epochs: 50
+epochs: 41
 epoch_steps: 500
 batch_size: 3
 optimizer: muon

@@ -17,8 +17,9 @@ from relpu_pyg.nn.surface_loss import Surface, cell_losses, projection_loss
 from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
 from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal_children, seed_children
 
-#: Each round of repulsion: its reach, in units of the new points' spacing, and its steps.
-ROUNDS = ((1.15, 8), (1.05, 8))
+#: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
+#: the last projection, which brings some points together at creases.
+SPREADING, LAST, SETTLING = (1.15, 8), (1.05, 8), (0.85, 2)
 #: Points projected at once, so that their messages stay in the cache.
 BLOCK = 2048
 
@@ -69,6 +70,7 @@ class SurfNet(Backbone):
         fits: Rounds of quadric fitting.
         k: Neighbours in the encoders and the fits.
         anchors: Input points that a new point consults.
+        rounds: Rounds of repulsion and projection.
         num_segments: Average Segments in a cloud that is large enough for them.
     """
 
@@ -84,10 +86,11 @@ class SurfNet(Backbone):
         fits: int = 4,
         k: int = 16,
         anchors: int = 8,
+        rounds: int = 2,
         num_segments: int = 8,
     ) -> None:
         super().__init__()
-        self.ratio, self.k, self.num_segments = ratio, k, num_segments
+        self.ratio, self.k, self.rounds, self.num_segments = ratio, k, rounds, num_segments
         self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
         self.fuse = nn.Linear(self.encoder.out_channels, channels)
         self.fits = nn.ModuleList(QuadricFit(channels, hidden) for _ in range(fits))
@@ -109,10 +112,12 @@ class SurfNet(Backbone):
         graph = neighborhood(views.pos, views.batch, self.k, dtype)
         if self.encoder.mode == "baseline":
             frame = principal_frames(graph.offset)
+            slab = frame.new_zeros(len(views.pos), 3)
             x = self.encoder(views, (graph, frame))
         else:
             wide = neighborhood(views.segment_pos, views.segment_batch, self.k, dtype)
             frame = principal_frames(graph.offset, wide.offset[:, views.match])
+            slab = _slab(frame[2], graph, wide, views.match)
             back = views.match.argsort()
             x = self.encoder(views, (graph, frame), (wide, take(frame, back), graph.spacing[back]))
         x = self.fuse(x)
@@ -122,10 +127,10 @@ class SurfNet(Backbone):
             fits.append(fit)
         frame, quadric, _ = fits[-1]
         x = self.describe(torch.cat([self.norm(x), (4 * quadric.T).tanh()], 1)).relu()
-        surfels = Surfels(
-            views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, self.cell_head(x), self.anchor(x)
-        )
-        return surfels, fits[1:]
+        cell = self.cell_head(x)
+        return Surfels(views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, cell, slab, self.anchor(x)), fits[
+            1:
+        ]
 
     def decode(
         self,
@@ -139,24 +144,27 @@ class SurfNet(Backbone):
     ) -> Tensor:
         """`counts[i]` new points for each surfel i, in order, spread so that each has the area `each[i]` to itself.
 
-        `row` keys the random numbers. With `avoid_input` they also keep their distance from the surfels' own points.
+        `row` keys the random numbers. With `avoid_input`, for one cloud, they also keep clear of the input points.
         """
         pos, parent = seed_children(surfels, counts, row, seed)
         child_batch = None if batch is None else batch[parent]
         spacing = each.sqrt().to(pos)
         reach = torch.cat([spacing[parent], spacing]) if avoid_input else spacing[parent]
 
-        def project(pos: Tensor) -> tuple[Tensor, Tensor]:
-            index = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
-            parts = [self.project(surfels, *block) for block in zip(pos.split(BLOCK), index.split(BLOCK), strict=True)]
-            return torch.cat([moved for moved, _ in parts]), torch.cat([normal for _, normal in parts])
+        def crowd(pos: Tensor) -> Tensor:
+            return torch.cat([pos, surfels.pos]) if avoid_input else pos
 
-        pos, normal = project(pos)
-        for factor, steps in ROUNDS:
-            crowd = torch.cat([pos, surfels.pos]) if avoid_input else pos
-            index = ops.knn(crowd, 13, child_batch).index[: len(pos), 1:]
-            pos, normal = project(pos + ops.repel(crowd, normal, factor * reach, index, steps))
-        return pos
+        normal = surfels.frame[parent, 2]
+        for factor, steps in [SPREADING] * (self.rounds - 1) + [LAST]:
+            index = ops.knn(crowd(pos), 13, child_batch).index[: len(pos), 1:]
+            pos = pos + ops.repel(crowd(pos), normal, factor * reach, index, steps)
+            anchors = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
+            parts = [
+                self.project(surfels, *block) for block in zip(pos.split(BLOCK), anchors.split(BLOCK), strict=True)
+            ]
+            pos, normal = map(torch.cat, zip(*parts, strict=True))
+        factor, steps = SETTLING
+        return surfels.confine(pos + ops.repel(crowd(pos), normal, factor * reach, index, steps), anchors[:, 0])
 
     def forward(self, views: Views) -> Output:
         surfels = self.encode(views)
@@ -183,8 +191,16 @@ class SurfNet(Backbone):
         distance, drift = projection_loss(
             torch.stack([query, again]), torch.stack([first, second]), views.batch, surface
         )
-        loss = 0.4 * distance[0] + 0.6 * distance[1] + drift + 0.3 * terms["fit"] + 0.08 * terms["area"]
+        loss = 0.4 * distance[0] + 0.6 * distance[1] + 0.4 * drift + 0.3 * terms["fit"] + 0.08 * terms["area"]
         return {"loss": loss + 0.015 * terms["shape"], "distance": distance[1], "drift": drift, **terms}
+
+
+@ops.held
+def _slab(normal: Tensor, graph: Neighborhood, wide: Neighborhood, match: Tensor) -> Tensor:
+    """`Surfels.slab`: three times as thick as both graphs' neighbours lie, since the local ones may be one line."""
+    local, far = (dot(normal[..., None], offset).abs().amax(1) for offset in (graph.offset, wide.offset[:, match]))
+    thickness = 3 * local.maximum(far * (wide.spacing[match] / graph.spacing).to(far))
+    return (normal / thickness.clamp(min=1e-12)).T
 
 
 @ops.held

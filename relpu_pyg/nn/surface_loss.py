@@ -21,20 +21,19 @@ class Surface(NamedTuple):
 
 
 def projection_loss(query: Tensor, moved: Tensor, batch: Tensor, surface: Surface) -> tuple[Tensor, Tensor]:
-    """How far `moved [S, M, 3]` is from the surface, and a penalty for not going to the point nearest to `query`.
+    """How far `moved [S, M, 3]` is from the surface, and how far along it from the point nearest to `query`.
 
-    The first is the distance to the nearest sample's tangent plane. The second keeps points from sliding or gathering,
-    and pulls them back from beyond a border.
+    The first is the distance to the nearest sample's tangent plane. The second pulls points back from beyond a border.
+    It is not squared, or they would slide towards the input points, where the surface is surest, and leave gaps.
     """
     both = torch.cat([moved, query]).transpose(0, 1)
     owner = batch.repeat_interleave(both.shape[1])
     nearest = ops.knn(surface.pos, 1, surface.batch, both.flatten(0, 1), owner).index.view(len(batch), -1).T
     (landed, aim), (normal, aim_normal) = surface.pos[nearest].chunk(2), surface.normal[nearest].chunk(2)
     distance = ((moved - landed) * normal).sum(2).abs()
-    step = moved - query
-    slide = (step - (step * aim_normal).sum(2, keepdim=True) * aim_normal).square().sum(2)
-    stray = ((moved - aim).norm(dim=2) - 0.4).relu()
-    return distance.mean(1), (0.3 * (1 + slide).log() + 0.6 * stray).mean()
+    foot, now = (x - (x * aim_normal).sum(2, keepdim=True) * aim_normal for x in (query - aim, moved - aim))
+    foot = foot * (0.25 / foot.norm(dim=2, keepdim=True).clamp(min=0.25))
+    return distance.mean(1), ((now - foot).square().sum(2) + 0.03**2).sqrt().mean()
 
 
 def cell_losses(

@@ -9,6 +9,7 @@ import numpy as np
 from numba import njit
 
 Array = np.ndarray
+LEAF_SIZE = 16
 
 
 @njit(cache=True, nogil=True)
@@ -76,54 +77,79 @@ def _to_box(box: Array, node: int, x: float, y: float, z: float) -> float:
 
 
 @njit(cache=True, inline="always")
-def insert(index: Array, distance: Array, q: int, filled: int, row: int, value: float) -> None:
-    """Put a candidate in its place among the `filled` sorted neighbours of query `q`, dropping the last if full."""
-    slot = min(filled, index.shape[1] - 1)
-    while slot and (distance[q, slot - 1] > value or (distance[q, slot - 1] == value and index[q, slot - 1] > row)):
-        index[q, slot], distance[q, slot] = index[q, slot - 1], distance[q, slot - 1]
-        slot -= 1
-    index[q, slot], distance[q, slot] = row, value
+def rank_nearest(value: Array, row: Array, count: int, rank: Array, best: Array, best_row: Array) -> None:
+    """Sort the least of `count` candidates into `best` and `best_row`, whose last slot takes the rest.
+
+    Counting ranks needs no branches, so it beats sorting for a few dozen. `value` needs 8 spare slots.
+    """
+    size, total = np.uint64(count), 0
+    for j in range(size, size + np.uint64(8)):
+        value[j] = np.inf
+    for i in range(size):
+        mine, below = value[i], np.int32(0)
+        for j in range(np.uint64((count + 7) & -8)):
+            below = np.int32(below + np.int32(value[j] < mine))
+        rank[i] = below
+        total += below
+    if 2 * total != count * (count - 1):  # There are ties.
+        for i in range(size):
+            for j in range(size):
+                rank[i] += (value[j] == value[i]) & (row[j] < row[i])
+    for i in range(size):
+        slot = np.uint64(min(rank[i], len(best) - 1))
+        best[slot], best_row[slot] = value[i], row[i]
 
 
 @njit(cache=True, nogil=True)
 def nearest(
     start: int, stop: int, tree: tuple[Array, ...], query: Array, own: bool, first: int, index: Array, distance: Array
 ) -> None:
-    """Fill rows of `index` and `distance`. With `own`, the queries are the tree's points, each its own first."""
-    xyz, rows, span, box = tree
-    k, leaves = index.shape[1], len(span) // 2
-    stack, bound = np.empty(64, np.int64), np.empty(64, xyz.dtype)
+    """Fill rows of `index` and `distance`. With `own`, the queries are the tree's points, each its own first.
+
+    A search gathers the points within a little more than the last query's reach, and is repeated if they are too few.
+    """
+    (xs, ys, zs), rows, span, box = (tree[0][0], tree[0][1], tree[0][2]), tree[1], tree[2], tree[3]
+    k, leaves, real = index.shape[1], len(span) // 2, xs.dtype.type
+    need, guess, room = min(k, len(rows)), real(np.inf), 2 * k + LEAF_SIZE + 12
+    stack, bound = np.empty(64, np.int64), np.empty(64, xs.dtype)
+    value, row, rank = np.empty(room, xs.dtype), np.empty(room, np.int64), np.empty(room, np.int32)
+    best, best_row = np.empty(k + 1, xs.dtype), np.empty(k + 1, np.int64)
     for turn in range(start, stop):
-        q = rows[turn] if own else turn
+        q, itself = (rows[turn], turn) if own else (turn, -1)
         x, y, z = query[q, 0], query[q, 1], query[q, 2]
-        filled, top, worst = 0, 1, xyz.dtype.type(np.inf)
-        stack[0], bound[0] = 1, 0
-        if own:
-            index[q, 0], distance[q, 0], filled = first + q, -1, 1
-            top = 1 if k > 1 else 0
-        while top and worst > 0:  # At zero, all that is left to find is more duplicates.
-            top -= 1
-            node, gap = stack[top], bound[top]
-            while gap <= worst and node < leaves:
-                left, right = _to_box(box, 2 * node, x, y, z), _to_box(box, 2 * node + 1, x, y, z)
-                node = 2 * node + (right < left)
-                stack[top], bound[top], gap = node ^ 1, max(left, right), min(left, right)
-                top += 1
-            if gap > worst:
-                continue
-            for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
-                dx, dy, dz = x - xyz[0, i], y - xyz[1, i], z - xyz[2, i]
-                value = dx * dx + dy * dy + dz * dz
-                if value > worst or (own and rows[i] == q):
+        worst, count = guess, 0
+        while count < need:
+            value[0], row[0], count = -1, q, int(own)
+            stack[0], bound[0], top = 1, 0, int(count < k)
+            while top:
+                top -= 1
+                node, gap = stack[top], bound[top]
+                while gap <= worst and node < leaves:
+                    left, right = _to_box(box, 2 * node, x, y, z), _to_box(box, 2 * node + 1, x, y, z)
+                    node = 2 * node + (right < left)
+                    stack[top], bound[top], gap = node ^ 1, max(left, right), min(left, right)
+                    top += bound[top] <= worst
+                if gap > worst:
                     continue
-                if filled < k or value < worst or first + rows[i] < index[q, k - 1]:
-                    insert(index, distance, q, filled, first + rows[i], value)
-                    filled += 1
-                    if filled >= k:
-                        worst = distance[q, k - 1]
-        distance[q, 0] = max(distance[q, 0], 0)
-        for slot in range(filled, k):
-            index[q, slot], distance[q, slot] = index[q, slot - 1], distance[q, slot - 1]
+                for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
+                    dx, dy, dz = x - xs[i], y - ys[i], z - zs[i]
+                    found = dx * dx + dy * dy + dz * dz
+                    if k > 1:
+                        value[np.uint64(count)], row[np.uint64(count)] = found, rows[i]
+                        count += (found <= worst) & (np.int64(i) != itself)
+                    elif found <= worst and (not count or found < worst or rows[i] < row[0]):
+                        value[0], row[0], worst, count = found, rows[i], found, 1
+                if count > 2 * k + 2:
+                    rank_nearest(value, row, count, rank, best, best_row)
+                    for j in range(k):
+                        value[j], row[j] = best[j], best_row[j]
+                    count, worst = k, best[k - 1]
+                top *= worst > 0 or count < k  # At zero, all that is left to find is more duplicates.
+            worst = real(4) * worst if worst == guess and worst > 0 else real(np.inf)
+        rank_nearest(value, row, count, rank, best, best_row)
+        for j in range(k):
+            index[q, j], distance[q, j] = first + best_row[min(j, need - 1)], max(best[min(j, need - 1)], 0)
+        guess = real(1.15 + 2.5 / k) * distance[q, k - 1] if k > 1 else guess
 
 
 @njit(cache=True, nogil=True)
@@ -133,7 +159,7 @@ def nearest_in_clouds(
     for cloud in range(start, stop):
         low, high = query_ptr[cloud], query_ptr[cloud + 1]
         if high > low:
-            tree = build(x[ptr[cloud] : ptr[cloud + 1]], 16)
+            tree = build(x[ptr[cloud] : ptr[cloud + 1]], LEAF_SIZE)
             nearest(np.int64(0), high - low, tree, query[low:high], own, ptr[cloud], index[low:high], out[low:high])
 
 

@@ -140,6 +140,8 @@ def _smallest(start: int, stop: int, distance: np.ndarray, index: np.ndarray, va
     n, k = distance.shape[1], index.shape[1]
     groups = min(2 * k, n)
     least, candidates = np.empty(groups, distance.dtype), np.empty(n + 1, np.int64)
+    found, rank_of = np.empty(n + 8, distance.dtype), np.empty(n, np.int32)
+    best, best_row = np.empty(k + 1, distance.dtype), np.empty(k + 1, np.int64)
     for q in range(start, stop):
         row = distance[q]
         for g in range(groups):
@@ -156,12 +158,16 @@ def _smallest(start: int, stop: int, distance: np.ndarray, index: np.ndarray, va
             bound = min(bound, least[g]) if rank >= k else bound
         count = 0
         for i in range(n):
-            candidates[count] = i
+            found[count], candidates[count] = row[i], i
             count += row[i] <= bound
-        for filled in range(count):
-            i = candidates[filled]
-            if filled < k or row[i] < value[q, k - 1]:
-                _kdtree.insert(index, value, q, filled, i, row[i])
+        if count > 8 * k:  # Masses of duplicates: only the first k of those at the bound can be chosen.
+            count = ties = 0
+            for i in range(n):
+                found[count], candidates[count], ties = row[i], i, ties + (row[i] == bound)
+                count += row[i] < bound or (row[i] == bound and ties <= k)
+        _kdtree.rank_nearest(found, candidates, count, rank_of, best, best_row)
+        for j in range(k):
+            index[q, j], value[q, j] = best_row[j], best[j]
 
 
 def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.ndarray, own: bool) -> Neighbors:
@@ -169,7 +175,8 @@ def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.n
     index, out = np.empty((len(query), k), np.int64), np.empty((len(query), k), points.dtype)
     clouds = len(ptr) - 1
     if clouds == 1 and len(query):
-        in_threads(_kdtree.nearest, len(query), 1024, _kdtree.build(points, 16), queries, own, 0, index, out)
+        tree = _kdtree.build(points, _kdtree.LEAF_SIZE)
+        in_threads(_kdtree.nearest, len(query), 1024, tree, queries, own, 0, index, out)
     else:
         grain = 1 + 1024 * clouds // (len(query) + 1)
         in_threads(_kdtree.nearest_in_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
