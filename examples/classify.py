@@ -1,6 +1,7 @@
 """A shape classifier on an upsampling encoder: `python examples/classify.py [ENCODER]`."""
 
 import sys
+from typing import Any
 
 import torch
 import trimesh
@@ -26,7 +27,7 @@ def cloud(label: int) -> Data:
 
 def main(name: str = "mpu") -> float:
     torch.manual_seed(0)
-    encoder = create_encoder(name)
+    encoder: Any = create_encoder(name)
     head = nn.Sequential(nn.BatchNorm1d(encoder.out_channels), nn.Linear(encoder.out_channels, len(MESHES)))
     network = nn.ModuleList([encoder, head])
     optimizer = torch.optim.Adam(network.parameters(), 3e-3)

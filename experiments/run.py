@@ -14,6 +14,7 @@ from lightning.pytorch.utilities import rank_zero_only
 from relpu_pyg import evaluation
 from relpu_pyg._atomic import atomic_path
 from relpu_pyg.cli import train as command
+from relpu_pyg.datasets import Pairs
 from relpu_pyg.evaluation.model import score_model
 from relpu_pyg.models import load_model
 from relpu_pyg.training import TrainConfig, load_test_set, resolve, train
@@ -37,9 +38,11 @@ def parse(argv: Sequence[str] | None) -> TrainConfig:
 def run(config: TrainConfig) -> None:
     config = resolve(config)
     title, test_set = load_test_set(config, config.model.get("ratio", 4))  # A missing test set fails before training.
-    weights = train(config)
-    if rank_zero_only.rank:
-        return
+    score(config, train(config), title, test_set)
+
+
+@rank_zero_only
+def score(config: TrainConfig, weights: Path, title: str, test_set: Pairs) -> None:
     model = load_model(weights).to("cuda" if config.accelerator != "cpu" and torch.cuda.is_available() else "cpu")
     rows, repeated = score_model(model, test_set, config.test.noise, config.test.disks)
     mean = evaluation.mean_scores(rows.values())

@@ -43,5 +43,4 @@ def run(args: argparse.Namespace) -> None:
     from relpu_pyg.training import train
 
     weights = train(config)
-    if not rank_zero_only.rank:
-        print(f"Use the weights with: relpu upsample --model {weights}")
+    rank_zero_only(print)(f"Use the weights with: relpu upsample --model {weights}")

@@ -111,7 +111,7 @@ def _organic(rng: np.random.Generator) -> Mesh:
         solid = solid - dent
     if rng.random() < 0.25:
         solid = solid.trim_by_plane((0, 0, 1), -rng.uniform(0.05, 0.3))
-    vertices, faces = _smooth(_arrays(solid.refine_to_length(0.025)), rng.integers(2, 12))
+    vertices, faces = _smooth(_arrays(solid.refine_to_length(0.025)), int(rng.integers(2, 12)))
     normal, area = face_normals(vertices, faces)
     outward = _incidence(faces, len(vertices)) @ (normal * area[:, None])
     outward /= np.linalg.norm(outward, axis=1, keepdims=True) + 1e-30

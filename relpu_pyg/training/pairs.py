@@ -4,6 +4,7 @@ import sys
 import zlib
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ from relpu_pyg import datasets, transforms
 from relpu_pyg.models import ReLPU, describe_weights
 from relpu_pyg.training.config import PairConfig, TrainConfig
 
-_ABC = {"abc": "models", "abc-patches": "patches"}
+_ABC: dict[str, Literal["models", "patches"]] = {"abc": "models", "abc-patches": "patches"}
 
 
 def resolve(config: TrainConfig) -> TrainConfig:
