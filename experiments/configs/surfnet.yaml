@@ -14,7 +14,7 @@ scans:
     "stein*": 0.11
     "myo*": 0.04
     "danish*": 0.06
-  shape_shares: {organic: 0.28, cad: 0.16, scene: 0.05}
+  shape_shares: {organic: 0.28, cad: 0.15, scene: 0.10}
   shapes: 900
 epochs: 41
 epoch_steps: 500

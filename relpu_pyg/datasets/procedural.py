@@ -37,6 +37,8 @@ class ProceduralShapes(Dataset):
             kind = ("organic", "cad")[index % 2] if self.kind == "mixed" else self.kind
             mesh = _MAKERS[kind](np.random.default_rng([self.seed, index]))
             self._cache[index] = mesh_data(*mesh, f"{kind}_{self.seed}_{index}")
+            if kind == "scene":
+                self._cache[index].outdoor = True
         return self._cache[index].clone()
 
 
@@ -132,23 +134,32 @@ def _scene(rng: np.random.Generator) -> Mesh:
     ground.remove_unreferenced_vertices()
     ground.vertices[:, 2] += rng.choice([0, 0.02, 0.1]) * _waves(ground.vertices, 2, rng)
     parts = [ground]
+    built = rng.choice([0.2, 0.7])
     for _ in range(rng.integers(2, 9)):
         place, height = np.append(rng.uniform(-size, size, 2), 0), rng.uniform(0.4, 1.6)
-        if rng.random() < 0.55:
+        if rng.random() < built:
             solid = _primitive(rng).scale((height,) * 3).rotate((0, 0, rng.uniform(0, 90)))
             vertices, faces = _arrays(solid.translate((0, 0, rng.uniform(0, 0.5))).trim_by_plane((0, 0, 1), 0))
             faces = faces[vertices[faces, 2].max(1) > 1e-6]
         else:
             vertices, faces = _arrays(Manifold.cylinder(height, rng.uniform(0.01, 0.06), -1, 12))
-            if rng.random() < 0.7:  # Leaves far smaller than the spacing of any scan make a volume.
-                crown = rng.normal(size=(4000, 1, 3))
-                crown *= rng.random((4000, 1, 1)) ** (1 / 3) / np.linalg.norm(crown, axis=2, keepdims=True)
-                leaves = crown * rng.uniform(0.3, 0.8, 3) + rng.normal(size=(4000, 3, 3)) * rng.uniform(0.012, 0.025)
-                leaves = leaves.reshape(-1, 3) + place + (0, 0, height)
+            if rng.random() < 0.85:
+                leaves = _crown(rng) + place + (0, 0, height)
                 parts.append(trimesh.Trimesh(leaves, np.arange(len(leaves)).reshape(-1, 3), process=False))
         parts.append(trimesh.Trimesh(vertices + place, faces, process=False))
     scene = trimesh.util.concatenate(parts)
     return np.array(scene.vertices), np.array(scene.faces)
+
+
+def _crown(rng: np.random.Generator) -> np.ndarray:
+    """The corners of clumps of leaves. They are far smaller than the spacing of any scan, and so make a volume."""
+    clumps, leaves = rng.integers(1, 24), 6000
+    center = rng.normal(size=(clumps, 3)) * rng.uniform(0.15, 0.4, 3)
+    spray = rng.normal(size=(leaves, 3))
+    if rng.random() < 0.5:
+        spray *= 2 * rng.random((leaves, 1)) ** (1 / 3) / np.linalg.norm(spray, axis=1, keepdims=True)
+    middle = center[rng.integers(clumps, size=leaves)] + spray * rng.uniform(0.25, 0.45, 3) / clumps ** (1 / 3)
+    return (middle[:, None] + rng.normal(size=(leaves, 3, 3)) * rng.uniform(0.015, 0.035)).reshape(-1, 3)
 
 
 def _waves(pos: np.ndarray, frequency: float, rng: np.random.Generator) -> np.ndarray:

@@ -48,7 +48,7 @@ class SimulatedScans(Dataset):
             else:
                 axes = Rotation.random(None, rng).as_matrix() if rng.random() < 0.3 else np.eye(3)
                 vertices = mesh.pos.numpy() @ (axes * np.exp(rng.normal(size=3) * rng.choice([0, 0.2, 0.3])))
-                scan = simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng)
+                scan = simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng, "outdoor" in mesh)
             if scan is not None:
                 return scan
         raise ValueError("the sensor settings give no usable scans of these shapes")

@@ -13,6 +13,8 @@ from relpu_pyg.transforms.surface import crossings, face_normals, sample_surface
 
 #: How often each pattern is drawn. `raster` is a grid of parallel rays, from a depth camera's to a LiDAR's.
 PATTERNS = {"even": 0.56, "half": 0.07, "random": 0.15, "uneven": 0.05, "lines": 0.09, "raster": 0.08}
+#: Outdoor scans are never even, and are noisy twice as often.
+OUTDOOR_PATTERNS = {"half": 0.1, "random": 0.35, "uneven": 0.15, "lines": 0.15, "raster": 0.25}
 #: Dense samples for each input point.
 DENSE = 12
 
@@ -42,12 +44,14 @@ class Sensor:
     max_gap: float = 48.0
 
 
-def simulate_scan(vertices: np.ndarray, faces: np.ndarray, sensor: Sensor, rng: np.random.Generator) -> Data | None:
+def simulate_scan(
+    vertices: np.ndarray, faces: np.ndarray, sensor: Sensor, rng: np.random.Generator, outdoor: bool = False
+) -> Data | None:
     """A scan `pos` of the mesh, and uniform surface samples `target` with `target_normal`; None if too small.
 
     The result is scaled so that each target sample stands for unit area.
     """
-    weights = sensor.patterns or PATTERNS
+    weights = sensor.patterns or (OUTDOOR_PATTERNS if outdoor else PATTERNS)
     pattern = rng.choice(list(weights), p=np.array(list(weights.values())) / sum(weights.values()))
     whole = round(np.exp(rng.beta(2.4, 2) * np.log(sensor.whole[1] / sensor.whole[0])) * sensor.whole[0])
     vertices = vertices @ Rotation.random(None, rng).as_matrix()  # The sensor looks down the z axis.
@@ -88,7 +92,7 @@ def simulate_scan(vertices: np.ndarray, faces: np.ndarray, sensor: Sensor, rng: 
 
     if not 48 <= len(pos) <= 2 * sensor.points or len(dense) < len(pos):
         return None
-    if rng.random() < sensor.noisy:
+    if rng.random() < sensor.noisy * (1 + outdoor):
         axes = np.ones(3) if rng.random() < 0.85 else np.array([0, 0, 1])
         pos = pos + rng.normal(size=pos.shape) * axes * rng.uniform(*sensor.noise) * spacing
     if rng.random() < sensor.outliers:
