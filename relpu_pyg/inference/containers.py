@@ -72,8 +72,6 @@ def _on_data(step: Step, data: Data) -> Data:
         del result[key]
     result.pos = torch.from_numpy(dense.pos).to(device)
     for key, values in dense.fields.items():
-        if key not in nodes:
-            result[key] = torch.from_numpy(values).to(device)
-        else:
-            result[key] = torch.from_numpy(values).to(nodes[key]) if isinstance(nodes[key], Tensor) else values
+        like = nodes.get(key, torch.empty(0, dtype=torch.float32, device=device))  # Added normals have no precedent.
+        result[key] = torch.from_numpy(values).to(like) if isinstance(like, Tensor) else values
     return result

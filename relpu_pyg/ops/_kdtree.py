@@ -82,7 +82,7 @@ def rank_nearest(value: Array, row: Array, count: int, rank: Array, best: Array,
 
     Counting ranks needs no branches, so it beats sorting for a few dozen. `value` needs 8 spare slots.
     """
-    size, total = np.uint64(count), 0
+    size, total = np.uint64(count), np.int64(0)
     for j in range(size, size + np.uint64(8)):
         value[j] = np.inf
     for i in range(size):

@@ -1,0 +1,159 @@
+"""Time each feature on small and large clouds, with its peak memory: `python experiments/benchmark.py [PATTERN ...]`.
+
+A pattern such as `upsample*lidar*` picks cases by name. Each case runs in a process of its own, once to warm up and
+then until two seconds have passed. The peak includes the imports.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import trimesh
+from torch_geometric.data import Batch, Data
+
+from relpu_pyg import create_model, datasets, evaluation, io, list_models, ops, upsample
+from relpu_pyg.models.checkpoint import list_pretrained
+from relpu_pyg.transforms.surface import poisson_sample, sample_surface
+
+#: Prepares a case in a scratch folder, and returns the call to time.
+Case = Callable[[Path], Callable[[], Any]]
+
+
+def shape() -> tuple[np.ndarray, np.ndarray]:
+    mesh = datasets.ProceduralShapes(1, seed=9)[0]
+    return mesh.pos.numpy(), mesh.face.T.numpy()
+
+
+def cloud(kind: str, size: int) -> np.ndarray:
+    """`even` and `clustered` points of a generated shape, or a spinning `lidar`'s rings on rough ground."""
+    rng = np.random.default_rng(0)
+    if kind == "lidar":
+        rings = round((size / 32) ** 0.5)
+        ring, turn = np.divmod(np.arange(size), size / rings)
+        reach, angle = 1.7 / np.tan(0.05 + 0.4 * ring / rings), 2 * np.pi * turn * rings / size
+        x, y = reach * np.cos(angle), reach * np.sin(angle)
+        return np.stack([x, y, 0.2 * np.sin(x) * np.sin(y)], 1) + rng.normal(size=(size, 3)) * 1e-3
+    if kind == "even":
+        return poisson_sample(*shape(), size, rng)
+    pool, _ = sample_surface(*shape(), 8 * size, rng)
+    return pool[(2 * np.sin(9 * pool).sum(1) + rng.gumbel(size=len(pool))).argsort()[-size:]]
+
+
+def in_python(model: str, kind: str, size: int, folder: Path) -> Callable[[], Any]:
+    return partial(upsample, cloud(kind, size), model=model if model in list_pretrained() else create_model(model))
+
+
+def command(words: str, size: int, folder: Path) -> Callable[[], Any]:
+    io.write(folder / "in.laz", io.Cloud(cloud("lidar", size)))
+    return partial(subprocess.run, [sys.executable, *words.split()], cwd=folder, check=True, capture_output=True)
+
+
+def operator(name: str, kind: str, size: int, folder: Path) -> Callable[[], Any]:
+    pos = torch.from_numpy(cloud(kind, size)).float()
+    calls: dict[str, Callable[[], Any]] = {
+        "knn": lambda: ops.knn(pos, 16),
+        "radius": lambda: ops.radius(pos, 0.05, 16),
+        "fps": lambda: ops.fps(pos, size // 3),
+        "poisson_disk": lambda: ops.poisson_disk(pos, size // 5),
+        "interpolate": lambda: ops.interpolate(pos[::4], pos[::4], pos),
+        "chamfer": lambda: ops.chamfer(pos[::2], pos[1::2]),
+    }
+    return calls[name]
+
+
+def feature_knn(folder: Path) -> Callable[[], Any]:
+    return partial(ops.knn, torch.randn(32 * 256, 64), 16, torch.arange(32).repeat_interleave(256))
+
+
+def training_step(name: str, folder: Path) -> Callable[[], Any]:
+    """Forward and backward for the plain network, on four clouds of 256 points."""
+    target, normal = (torch.from_numpy(x).float() for x in sample_surface(*shape(), 1024, np.random.default_rng(0)))
+    batch = Batch.from_data_list([Data(pos=target[::4], target=target, target_normal=normal)] * 4, ["target"])
+    model = create_model(name, "baseline")
+    return lambda: model.loss(batch)["loss"].backward()
+
+
+def metrics(disks: bool, folder: Path) -> Callable[[], Any]:
+    pred, truth, mesh = cloud("clustered", 8192), cloud("even", 8192), shape()
+    return lambda: evaluation.score_shape(pred, truth, evaluation.Surface(*mesh), disks=disks)
+
+
+def file_format(suffix: str, verb: str, folder: Path) -> Callable[[], Any]:
+    path, points = folder / f"cloud{suffix}", io.Cloud(cloud("lidar", 1_000_000).astype(np.float32))
+    io.write(path, points)
+    return partial(io.read, path) if verb == "read" else partial(io.write, path, points)
+
+
+def preparation(folder: Path) -> Callable[[], Any]:
+    (folder / "meshes").mkdir()
+    trimesh.Trimesh(*shape()).export(folder / "meshes" / "shape.ply")
+    return lambda: datasets.prepare(folder / "meshes", Path(tempfile.mkdtemp(dir=folder)) / "a.h5", datasets.Sampling())
+
+
+def cases() -> dict[str, Case]:
+    clouds = [(kind, size) for size in (2048, 100_000) for kind in ("even", "clustered", "lidar")]
+    found: dict[str, Case] = {}
+    for model in list_pretrained():
+        found |= {f"upsample {model} {kind} {n}": partial(in_python, model, kind, n) for kind, n in clouds}
+    for name in ("knn", "radius", "fps", "poisson_disk", "interpolate", "chamfer"):
+        found |= {f"ops {name} {kind} {n}": partial(operator, name, kind, n) for kind, n in clouds}
+    for name in list_models():
+        found[f"backbone {name} upsample 2048"] = partial(in_python, name, "even", 2048)
+        found[f"backbone {name} step"] = partial(training_step, name)
+    for suffix in (".laz", ".las", ".ply", ".pcd", ".xyz", ".npy", ".npz", ".h5", ".bin"):
+        found |= {f"file {verb} {suffix} 1000000": partial(file_format, suffix, verb) for verb in ("read", "write")}
+    for size in (2048, 1_000_000):
+        found[f"command upsample {size}"] = partial(command, "-m relpu_pyg.cli upsample in.laz out.laz", size)
+    return found | {
+        "command --help": partial(command, "-m relpu_pyg.cli --help", 2048),
+        "command import torch_geometric": partial(command, "-c __import__('torch_geometric')", 2048),
+        "ops knn 64-D 32x256": feature_knn,
+        "metrics distances 8192": partial(metrics, False),
+        "metrics disks 8192": partial(metrics, True),
+        "prepare one mesh": preparation,
+    }
+
+
+def measure(name: str) -> tuple[float, float]:
+    """The median seconds and the peak megabytes. The million-point command runs only once."""
+    seconds: list[float] = []
+    with tempfile.TemporaryDirectory() as folder:
+        call = cases()[name](Path(folder))
+        while sum(seconds[1:]) < 2 and not (name.endswith("upsample 1000000") and seconds):
+            start = time.perf_counter()
+            call()
+            seconds.append(time.perf_counter() - start)
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return statistics.median(seconds[1:] or seconds), peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
+    patterns = parser.parse_args().patterns
+    if not (names := [name for name in cases() if any(fnmatch(name, pattern) for pattern in patterns)]):
+        parser.error(f"no case matches; the cases are: {', '.join(cases())}")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["relpu_pyg.inference", "relpu_pyg.datasets", "relpu_pyg.evaluation"])
+    print(f"| Case, on {torch.get_num_threads()} threads | ms | Peak MB |\n|---|---:|---:|")
+    for name in names:
+        with ProcessPoolExecutor(1, context) as pool:
+            seconds, peak = pool.submit(measure, name).result()
+        print(f"| {name} | {1000 * seconds:,.1f} | {peak:,.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
