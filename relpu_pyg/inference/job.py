@@ -124,7 +124,7 @@ class Job:
         size = max(1024, min(self.request.tile_points, 16 * self.request.tile_points * self.size // self.count))
         self.tiling = Tiling(seeds if self.size > size else seeds[:0], size)
         for points in map(np.array, self.spool):
-            points["cell"] = self.tiling.cells(points["pos"])
+            points["cell"] = self.tiling.assign(points["pos"])
             for tile, rows in self.tiling.split(points["cell"]):
                 self.points.append(tile, points[rows])
         sample = self.tiling.seeds if len(self.tiling) > 1 else self.points[0]["pos"]
@@ -190,7 +190,7 @@ class Job:
     def _normals(self, points: np.ndarray) -> np.ndarray:
         """The normals that the first pass found for some records of the spool."""
         normal = np.empty((len(points), 3), np.float32)
-        for tile, rows in self.tiling.split(self.tiling.cells(points["pos"])):
+        for tile, rows in self.tiling.split(self.tiling.assign(points["pos"])):
             normal[rows] = self.described[tile]["normal"][self.points[tile]["row"].searchsorted(points["row"][rows])]
         return normal
 

@@ -9,8 +9,8 @@ from relpu_pyg.inference.screening import first_occurrences
 
 #: One point in this many is a seed, and a seed's cell is the points nearest to it.
 CELL_POINTS = 24
-#: A halo is the cells among this many nearest to a tile's own: about eight spacings, or three LiDAR rings.
-HALO_CELLS = 9
+#: A point links its cell with those of this many nearest seeds. That makes halos about eight spacings wide.
+LINKS = 7
 
 
 def pick_seeds(pos: np.ndarray, row: np.ndarray) -> np.ndarray:
@@ -28,15 +28,24 @@ class Tiling:
         self.ends = np.cumsum([0, *map(len, groups)])
         self.seeds = seeds[np.concatenate(groups)]
         self.tree = KDTree(self.seeds) if len(groups) > 1 else None
-        self.halos = self._halos()
+        #: For each tile, the cells of others that are linked with its own. `assign` fills them in.
+        self.halos = [np.empty(0, np.int64) for _ in groups]
 
     def __len__(self) -> int:
         return len(self.ends) - 1
 
-    def cells(self, pos: np.ndarray) -> np.ndarray:
+    def assign(self, pos: np.ndarray) -> np.ndarray:
+        """Each point's cell. The links between cells go both ways, so that a sparse region sees a dense one too."""
         if self.tree is None:
             return np.zeros(len(pos), np.int64)
-        return self.tree.query(pos, workers=torch.get_num_threads())[1]
+        near = self.tree.query(pos, LINKS, workers=torch.get_num_threads())[1]
+        tiles = self.tiles(near)
+        point, slot = np.nonzero(tiles != tiles[:, :1])
+        ends = np.stack([near[point, 0], near[point, slot]])
+        partner = ends[::-1].ravel()
+        for tile, rows in self.split(ends.ravel()):
+            self.halos[tile] = np.union1d(self.halos[tile], partner[rows])
+        return near[:, 0]
 
     def tiles(self, cells: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.ends[1:-1], cells, "right")
@@ -45,19 +54,8 @@ class Tiling:
         """Each tile that has any of `cells`, with those rows."""
         tiles = self.tiles(cells)
         order = tiles.argsort(kind="stable")
-        return [(int(tiles[rows[0]]), rows) for rows in np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)]
-
-    def _halos(self) -> list[np.ndarray]:
-        """Cells that are near a tile's, or to which one of the tile's is near: a sparse region sees a dense one too."""
-        found: list[list[np.ndarray]] = [[np.empty(0, np.int64)] for _ in range(len(self))]
-        for tile in range(len(self) if self.tree else 0):
-            assert self.tree is not None
-            near = self.tree.query(self.seeds[self.ends[tile] : self.ends[tile + 1]], HALO_CELLS)[1]
-            owner = self.tiles(near)
-            found[tile].append(np.unique(near[owner != tile]))
-            for other in np.unique(owner[owner != tile]):
-                found[other].append(self.ends[tile] + np.flatnonzero((owner == other).any(1)))
-        return [np.unique(np.concatenate(parts)) for parts in found]
+        parts = np.split(order, np.flatnonzero(np.diff(tiles[order])) + 1)
+        return [(int(tiles[rows[0]]), rows) for rows in parts if len(rows)]
 
 
 def _bisect(pos: np.ndarray, rows: np.ndarray, parts: int) -> list[np.ndarray]:

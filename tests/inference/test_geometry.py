@@ -58,7 +58,7 @@ def test_a_plane_stays_flat_and_its_border_does_not_grow(regular, ratio):
     pos = grid(np.arange(25.0), np.arange(25.0))
     pos = pos if regular else np.random.default_rng(0).random(pos.shape) * (24, 24, 0)
     dense = upsample(pos, ratio)
-    assert np.abs(dense[:, 2]).max() < 0.05
+    assert np.abs(dense[:, 2]).max() < 1e-9
     assert np.abs(dense[:, :2] - 12).max() < 12.75
     assert gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)).max() < 1.3 / ratio**0.5
 

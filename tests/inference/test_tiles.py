@@ -22,13 +22,13 @@ def test_halos_hold_the_neighbours_across_a_steep_change_of_density():
     rng = np.random.default_rng(0)
     pos = np.exp(rng.uniform(0, 6, (20_000, 1))) * rng.normal(size=(20_000, 3)) * (1, 1, 0)
     tiling = Tiling(pick_seeds(pos, np.arange(len(pos))), 2048)
-    cells = tiling.cells(pos)
+    cells = tiling.assign(pos)
     tiles, near = tiling.tiles(cells), KDTree(pos).query(pos, 16)[1]
     assert len(tiling) > 8 and np.bincount(tiles).max() < 1.5 * 2048
     for tile, halo in enumerate(tiling.halos):
         seen = (tiles == tile) | np.isin(cells, halo)
-        assert seen[near[tiles == tile]].mean() > 0.999
-        assert seen.sum() < 2.5 * 2048
+        assert seen[near[tiles == tile]].all()
+        assert seen.sum() < 3 * 2048
 
 
 def test_tiled_and_whole_results_score_alike_also_along_the_seams(sphere):
@@ -36,7 +36,7 @@ def test_tiled_and_whole_results_score_alike_also_along_the_seams(sphere):
     tiling = Tiling(pick_seeds(pos, np.arange(len(pos))), 1024)
 
     def on_seam(points):
-        return np.ptp(tiling.tiles(tiling.cells(pos))[KDTree(pos).query(points, 6)[1]], axis=1) > 0
+        return np.ptp(tiling.tiles(tiling.assign(pos))[KDTree(pos).query(points, 6)[1]], axis=1) > 0
 
     def scores(dense):
         tree, seam = KDTree(dense), on_seam(dense)

@@ -36,7 +36,7 @@ def test_patterns_differ_as_named():
         gap = KDTree(pos).query(pos, 2)[0][:, 1]
         return gap.std() / gap.mean()
 
-    assert spread("even") < 0.15 < spread("half") < 0.45 < spread("random")
+    assert spread("even") < 0.12 < spread("half") < 0.45 < spread("random")
     assert len(np.unique(scan(patterns={"lines": 1})[0][:, 0].round(2))) < 30
 
 
