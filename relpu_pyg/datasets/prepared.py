@@ -129,7 +129,7 @@ def _write(jobs: Jobs, output: PathLike, settings: dict[str, Any], workers: int 
 
     pool = ThreadPoolExecutor(os.cpu_count() if workers is None else workers)  # The sampling kernels release the GIL.
     try:
-        with atomic_path(output) as scratch, h5py.File(scratch, "w") as file:
+        with atomic_path(output) as scratch, scratch.open("w+b") as raw, h5py.File(raw, "w") as file:
             names: list[str] = []
             results = tqdm(pool.map(attempt, jobs), "preparing", len(jobs), leave=False, disable=None)
             for name, pairs in zip(jobs, results, strict=True):

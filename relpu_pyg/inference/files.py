@@ -38,6 +38,8 @@ def upsample_file(source: Path, target: Path, request: Request, workers: Workers
         if str(error).startswith((f"{source}:", f"{target}:")):
             raise
         raise ValueError(f"{source}: {error}") from error
+    except OSError as error:
+        raise error if str(target) in str(error) else OSError(f"{target} was not written: {error}") from None
     return job.count
 
 

@@ -24,7 +24,7 @@ MAX_RATIO = 1024
 MAX_POINTS = 4_000_000_000
 TILE_POINTS = 32_768
 #: A larger cloud keeps its records on disk, at about `SCRATCH_BYTES` for each point beside its attributes twice.
-MEMORY_POINTS, SCRATCH_BYTES = 1_000_000, 370
+MEMORY_POINTS, SCRATCH_BYTES = 1_000_000, 380
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class Job:
             if self.inside is not None:
                 fields["normal"] = self._normals(points)
             yield io.Cloud(points["pos"].astype(self.dtype), fields, header)
-        options = Options(int(request.seed), request.keep_input, self.inside is not None)
+        options = Options(self.count / self.size, int(request.seed), request.keep_input, self.inside is not None)
         tasks = ((*self._tile(t, self.points, self.described, self.plan), options) for t in range(len(self.tiling)))
         for dense in self._progress(self.workers.map(fill_tile, tasks, len(self.tiling)), "adding points"):
             yield io.Cloud(dense.pos.astype(self.dtype, copy=False), dense.fields, header)

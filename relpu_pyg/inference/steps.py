@@ -31,6 +31,7 @@ class Role(IntEnum):
 
 
 class Options(NamedTuple):
+    ratio: float
     seed: int
     keep_input: bool
     normals: bool
@@ -82,7 +83,8 @@ def fill_tile(
     elif isinstance(model.backbone, SurfNet):
         surfels = Surfels(pos, *(_tensor(model, described[name][rows]) for name in Surfels._fields[1:]))
         each, row = _tensor(model, plan["each"][rows]), _tensor(model, points["row"][rows])
-        new = model.backbone.decode(surfels, counts, each, row, None, options.seed, options.keep_input)[:count]
+        new = model.backbone.decode(surfels, counts, each, row, options.ratio, None, options.seed, options.keep_input)
+        new = new[:count]
     else:
         new = upsample_patches(model, pos, count, options.seed, mine)
 

@@ -18,7 +18,8 @@ def read(path: Path) -> Cloud:
 
 
 def write(path: Path, stream: Stream) -> list[str]:
-    with h5py.File(path, "w") as file:
+    # Through a Python file, a full disk is an OSError. HDF5's own driver crashes on it.
+    with path.open("w+b") as raw, h5py.File(raw, "w") as file:
         start = 0
         for chunk in stream.chunks:
             for name, values in _arrays.to_arrays(chunk, stream).items():

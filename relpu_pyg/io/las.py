@@ -107,6 +107,13 @@ def _in_degrees(las: laspy.LasHeader) -> bool | None:
 
 
 def write(path: Path, stream: Stream) -> list[str]:
+    try:
+        return _write(path, stream)
+    except lazrs.LazrsError as error:  # It hides the system's own error.
+        raise OSError(f"writing failed, and the disk may be full ({error})") from error
+
+
+def _write(path: Path, stream: Stream) -> list[str]:
     las, sources = _layout(stream)
     las.scales, las.offsets = _grid(stream)
     gain, shift = _intensity_scaling(stream.first.fields.get("intensity"))

@@ -15,13 +15,13 @@ from relpu_pyg.nn.surface_fit import Fit, QuadricFit, offset_code
 from relpu_pyg.nn.surface_frames import Neighborhood, dot, neighborhood, principal_frames, take, to_frame
 from relpu_pyg.nn.surface_loss import Surface, cell_losses, projection_loss
 from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
-from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal_children, seed_children
+from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal_children, seed_children, split_children
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
 SPREADING, LAST, SETTLING = (1.15, 8), (1.05, 8), (0.85, 2)
-#: Points projected at once, so that their messages stay in the cache.
-BLOCK = 2048
+#: Points projected at once. On a CPU, their messages should stay in the cache.
+CPU_BLOCK, GPU_BLOCK = 2048, 262_144
 
 
 class SurfEncoder(nn.Module):
@@ -112,12 +112,12 @@ class SurfNet(Backbone):
         graph = neighborhood(views.pos, views.batch, self.k, dtype)
         if self.encoder.mode == "baseline":
             frame = principal_frames(graph.offset)
-            slab = frame.new_zeros(len(views.pos), 3)
+            slabs = frame.new_zeros(len(views.pos), 2, 3)
             x = self.encoder(views, (graph, frame))
         else:
             wide = neighborhood(views.segment_pos, views.segment_batch, self.k, dtype)
             frame = principal_frames(graph.offset, wide.offset[:, views.match])
-            slab = _slab(frame[2], graph, wide, views.match)
+            slabs = _slabs(frame[1:], graph, wide, views.match)
             back = views.match.argsort()
             x = self.encoder(views, (graph, frame), (wide, take(frame, back), graph.spacing[back]))
         x = self.fuse(x)
@@ -128,7 +128,7 @@ class SurfNet(Backbone):
         frame, quadric, _ = fits[-1]
         x = self.describe(torch.cat([self.norm(x), (4 * quadric.T).tanh()], 1)).relu()
         cell = self.cell_head(x)
-        return Surfels(views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, cell, slab, self.anchor(x)), fits[
+        return Surfels(views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, cell, slabs, self.anchor(x)), fits[
             1:
         ]
 
@@ -138,38 +138,47 @@ class SurfNet(Backbone):
         counts: Tensor,
         each: Tensor,
         row: Tensor,
+        ratio: float,
         batch: Tensor | None = None,
         seed: int = 0,
         avoid_input: bool = False,
     ) -> Tensor:
         """`counts[i]` new points for each surfel i, in order, spread so that each has the area `each[i]` to itself.
 
-        `row` keys the random numbers. With `avoid_input`, for one cloud, they also keep clear of the input points.
+        Repulsion carries only a few spacings, so at a high `ratio` coarser points spread first, and split in four.
+        `row` keys the random numbers. With `avoid_input`, for one cloud, the points keep clear of the input's too.
         """
-        pos, parent = seed_children(surfels, counts, row, seed)
-        child_batch = None if batch is None else batch[parent]
-        spacing = each.sqrt().to(pos)
-        reach = torch.cat([spacing[parent], spacing]) if avoid_input else spacing[parent]
+        levels = max(0, round(math.log(ratio / 4, 4) - 0.01))
+        present = -(-counts // 4**levels)
+        pos, parent = seed_children(surfels, present, row, seed)
+        normal, size = surfels.frame[parent, 2], CPU_BLOCK if pos.is_cpu else GPU_BLOCK
 
-        def crowd(pos: Tensor) -> Tensor:
-            return torch.cat([pos, surfels.pos]) if avoid_input else pos
+        def crowd(pos: Tensor, level: int) -> Tensor:
+            return torch.cat([pos, surfels.pos]) if avoid_input and not level else pos
 
-        normal = surfels.frame[parent, 2]
-        for factor, steps in [SPREADING] * (self.rounds - 1) + [LAST]:
-            index = ops.knn(crowd(pos), 13, child_batch).index[: len(pos), 1:]
-            pos = pos + ops.repel(crowd(pos), normal, factor * reach, index, steps)
+        schedule = [(level, SPREADING) for level in [*range(levels, 0, -1), *[0] * (self.rounds - 1)]] + [(0, LAST)]
+        for level, (factor, steps) in schedule:
+            spacing = (each * counts.clamp(min=1) / present.clamp(min=1)).sqrt().to(pos)
+            reach = torch.cat([spacing[parent], spacing]) if avoid_input and not level else spacing[parent]
+            child_batch = None if batch is None else batch[parent]
+            index = ops.knn(crowd(pos, level), 13, child_batch).index[: len(pos), 1:]
+            pos = pos + ops.repel(crowd(pos, level), normal, factor * reach, index, steps)
             anchors = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
-            parts = [
-                self.project(surfels, *block) for block in zip(pos.split(BLOCK), anchors.split(BLOCK), strict=True)
-            ]
-            pos, normal = map(torch.cat, zip(*parts, strict=True))
+            blocks = zip(pos.split(size), anchors.split(size), strict=True)
+            pos, normal = map(torch.cat, zip(*(self.project(surfels, *block) for block in blocks), strict=True))
+            if level:
+                coarse, present = present, -(-counts // 4 ** (level - 1))
+                offset, source = split_children(surfels, coarse, present, row, seed + level)
+                pos, normal, parent = pos[source] + offset * reach[source, None], normal[source], parent[source]
         factor, steps = SETTLING
-        return surfels.confine(pos + ops.repel(crowd(pos), normal, factor * reach, index, steps), anchors[:, 0])
+        return surfels.confine(pos + ops.repel(crowd(pos, 0), normal, factor * reach, index, steps), anchors[:, 0])
 
     def forward(self, views: Views) -> Output:
         surfels = self.encode(views)
         counts, each, row = _plan(surfels, views.batch, self.ratio)
-        return Output(self.decode(surfels, counts, each, row, views.batch), views.batch.repeat_interleave(self.ratio))
+        return Output(
+            self.decode(surfels, counts, each, row, self.ratio, views.batch), views.batch.repeat_interleave(self.ratio)
+        )
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
@@ -196,11 +205,11 @@ class SurfNet(Backbone):
 
 
 @ops.held
-def _slab(normal: Tensor, graph: Neighborhood, wide: Neighborhood, match: Tensor) -> Tensor:
-    """`Surfels.slab`: three times as thick as both graphs' neighbours lie, since the local ones may be one line."""
-    local, far = (dot(normal[..., None], offset).abs().amax(1) for offset in (graph.offset, wide.offset[:, match]))
-    thickness = 3 * local.maximum(far * (wide.spacing[match] / graph.spacing).to(far))
-    return (normal / thickness.clamp(min=1e-12)).T
+def _slabs(axes: Tensor, graph: Neighborhood, wide: Neighborhood, match: Tensor) -> Tensor:
+    """`Surfels.slabs` along `axes [2, 3, N]`. They hold both graphs' neighbours, as the local ones may be one line."""
+    local, far = (to_frame(axes[..., None], offset).abs().amax(2) for offset in (graph.offset, wide.offset[:, match]))
+    thickness = local.maximum(far * (wide.spacing[match] / graph.spacing).to(far))
+    return (axes / thickness.clamp(min=1e-12)[:, None]).permute(2, 0, 1)
 
 
 @ops.held

@@ -18,7 +18,7 @@ class Surfels(NamedTuple):
         frame: `[N, 3, 3]`, two tangents and the normal.
         quadric: `[N, 6]`, the surface's height in that frame.
         cell: `[N, 10]`, the part of the surface nearest to the point: see `cell_area` and `cell_shape`.
-        slab: `[N, 3]`, the normal of a slab around the point, over its half thickness: see `confine`.
+        slabs: `[N, 2, 3]`, two crossed slabs that hold the point's neighbours: each normal over its half thickness.
         x: `[N, C]`, features for the projection.
     """
 
@@ -27,7 +27,7 @@ class Surfels(NamedTuple):
     frame: Tensor
     quadric: Tensor
     cell: Tensor
-    slab: Tensor
+    slabs: Tensor
     x: Tensor
 
     def cell_area(self) -> Tensor:
@@ -40,10 +40,12 @@ class Surfels(NamedTuple):
         return 0.3 * mean, 0.05 + 0.2 * scale.clamp(max=4).exp(), 0.3 * shear
 
     def confine(self, pos: Tensor, nearest: Tensor) -> Tensor:
-        """The points, each moved into the slab of its `nearest` surfel. Flat input thus gives exactly flat output."""
-        slab = self.slab[nearest].to(pos) / self.spacing[nearest, None]
-        level = ((pos - ops.gather(self.pos, nearest)) * slab).sum(1, keepdim=True)
-        return pos - slab * ((level - level.clamp(-1, 1)) / slab.square().sum(1, keepdim=True).clamp(min=1e-30))
+        """The points, each moved into the slabs of its `nearest` surfel. A plane thus stays flat, and a wire thin."""
+        slabs = ops.gather(self.slabs.to(pos) / self.spacing[:, None, None], nearest)
+        level = (slabs * (pos - ops.gather(self.pos, nearest))[:, None]).sum(2, keepdim=True)
+        return pos - (slabs * (level - level.clamp(-1, 1)) / slabs.square().sum(2, keepdim=True).clamp(min=1e-37)).sum(
+            1
+        )
 
 
 class SurfaceProjection(nn.Module):

@@ -34,8 +34,7 @@ def deal_children(pos: Tensor, due: Tensor, total: int) -> Tensor:
 
 def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:
     """Children and their parents. A shifted golden-ratio lattice fills the box with the cell's mean and covariance."""
-    parent = torch.repeat_interleave(counts)
-    rank = torch.arange(len(parent), device=parent.device) - (counts.cumsum(0) - counts)[parent]
+    parent, rank = _families(counts)
     shift = ops.row_random(3 * row + torch.arange(3, device=row.device)[:, None], seed + 1)[:, parent]
     lattice = torch.stack(
         [shift[0] + rank * 0.6180340, (shift[1] + rank) / counts[parent], shift[2] + rank * 0.4142136]
@@ -46,3 +45,22 @@ def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> t
     local = mean + torch.stack([x, y, z + shear[1] * x + shear[2] * y])
     offset = from_frame(take(surfels.frame.permute(1, 2, 0), parent), local)
     return ops.gather(surfels.pos, parent) + offset.T * surfels.spacing[parent, None], parent
+
+
+def split_children(surfels: Surfels, coarse: Tensor, fine: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+    """Replace each surfel's `coarse` children by `fine` ones, in small rings.
+
+    Returns each one's offset from the child that it replaces, in units of the coarse spacing, and that child's row.
+    """
+    parent, rank = _families(fine)
+    place = rank.double() * coarse[parent] / fine[parent]
+    angle = 2 * math.pi * (place.frac() + 0.381966 * place.floor() + ops.row_random(row, seed + 1)[parent])
+    tangents = surfels.frame[parent, :2]
+    offset = angle.cos().to(tangents)[:, None] * tangents[:, 0] + angle.sin().to(tangents)[:, None] * tangents[:, 1]
+    return 0.35 * offset, (coarse.cumsum(0) - coarse)[parent] + place.long()
+
+
+def _families(counts: Tensor) -> tuple[Tensor, Tensor]:
+    """Each child's parent, and its number among that parent's children."""
+    parent = torch.repeat_interleave(counts)
+    return parent, torch.arange(len(parent), device=parent.device) - (counts.cumsum(0) - counts)[parent]

@@ -100,3 +100,8 @@ def test_row_order_does_not_change_the_quality(sphere):
 def test_a_volume_stays_a_volume(sphere):
     pos = sphere(2000, even=False) * np.random.default_rng(1).random((2000, 1)) ** (1 / 3)
     assert (np.linalg.norm(upsample(pos), axis=1) < 0.5 ** (1 / 3)).mean() == pytest.approx(0.5, abs=0.12)
+
+
+def test_a_wire_does_not_become_a_ribbon():
+    pos = np.arange(400)[:, None] * [1.0, 0, 0] + np.random.default_rng(0).normal(size=(400, 3)) * 0.1
+    assert np.abs(upsample(pos)[:, 1:]).max() < 2

@@ -102,3 +102,18 @@ def test_check_writable(tmp_path):
 def test_import_loads_no_heavy_library():
     code = "import sys, relpu_pyg.io; print({'torch', 'laspy', 'trimesh', 'h5py', 'pypcd4'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("suffix", sorted(io.WRITABLE))
+def test_a_full_disk_is_an_os_error_and_leaves_nothing(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    cloud, limits = io.Cloud(np.random.default_rng(0).random((5000, 3))), resource.getrlimit(resource.RLIMIT_FSIZE)
+    io.write(tmp_path / f"a{suffix}", cloud[:50])
+    earlier = (tmp_path / f"a{suffix}").read_bytes()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (6000, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            io.write(tmp_path / f"a{suffix}", cloud)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [earlier]
