@@ -82,6 +82,9 @@ def _comparison(shape: Shape, note: str, *outputs: Sequence[tuple[Method, np.nda
     """The plain networks above ReLPU, and then both again as close-ups."""
     top, bottom = ([_errors(label(method), pos, shape) for method, pos in row] for row in outputs)
     rows = [[Panel(f"Input\n{note}".strip(), shape.pos, color=GREY), *top[1:]], [top[0], *bottom]]
+    if surface := shape.surface:
+        rows[0].append(Panel("True surface", surface.vertices, faces=surface.faces, color=GREY))
+    rows[1].append(Panel("Ground truth", shape.target, color=GREY))
     whole, close = _views(shape)
     return draw_panels(rows * 2, [whole, whole, close, close], label=_error_label(shape), pixels=PIXELS)
 
@@ -90,7 +93,7 @@ def _views(shape: Shape) -> list[View]:
     """The whole shape, and a close-up of the part that sticks out furthest."""
     tip = shape.pos[np.linalg.norm(shape.pos - shape.pos.mean(0), axis=1).argmax()]
     near = nearest(shape.pos, tip[None], len(shape.pos) // 16)[1][0]
-    return [View(), View(zoom=3, focus=shape.pos[near].mean(0))]
+    return [View(), View(zoom=max(1.5, len(shape.pos) ** 0.5 / 15), focus=shape.pos[near].mean(0))]
 
 
 def _errors(title: str, pos: np.ndarray, shape: Shape) -> Panel:
