@@ -57,7 +57,17 @@ def in_python(model: str, kind: str, size: int, folder: Path) -> Callable[[], An
 
 
 def command(words: str, size: int, folder: Path) -> Callable[[], Any]:
-    io.write(folder / "in.laz", io.Cloud(cloud("lidar", size)))
+    """Runs Python beside `in.laz`, a coloured survey of rolling ground in UTM, in strips of a million points."""
+
+    def strip(first: int) -> io.Cloud:
+        rng, count = np.random.default_rng(first), min(size - first, 1_000_000)
+        x, y = rng.random((2, count)) * count**0.5 + np.array([[first / 1000], [0]])
+        z = 5 * np.sin(x / 30) * np.sin(y / 40) + 3 * (np.sin(x / 9) + np.sin(y / 7) > 1.5) + rng.normal(0, 0.03, count)
+        fields = {"color": rng.integers(256, size=(count, 3), dtype=np.uint8), "gps_time": first + y}
+        return io.Cloud(np.stack([x + 5e5, y + 5e6, z], 1), fields)[y.argsort()]
+
+    bounds, strips = np.array([[5e5, 5e6, -10], [5.2e5, 5.001e6, 10]]), map(strip, range(0, size, 1_000_000))
+    io.write_chunks(folder / "in.laz", strips, count=size, bounds=bounds, spacing=1)
     return partial(subprocess.run, [sys.executable, *words.split()], cwd=folder, check=True, capture_output=True)
 
 
@@ -115,7 +125,7 @@ def cases() -> dict[str, Case]:
         found[f"backbone {name} step"] = partial(training_step, name)
     for suffix in (".laz", ".las", ".ply", ".pcd", ".xyz", ".npy", ".npz", ".h5", ".bin"):
         found |= {f"file {verb} {suffix} 1000000": partial(file_format, suffix, verb) for verb in ("read", "write")}
-    for size in (2048, 1_000_000):
+    for size in (2048, 1_000_000, 10_000_000):
         found[f"command upsample {size}"] = partial(command, "-m relpu_pyg.cli upsample in.laz out.laz", size)
     return found | {
         "command --help": partial(command, "-m relpu_pyg.cli --help", 2048),
@@ -128,11 +138,11 @@ def cases() -> dict[str, Case]:
 
 
 def measure(name: str) -> tuple[float, float]:
-    """The median seconds and the peak megabytes. The million-point command runs only once."""
+    """The median seconds and the peak megabytes. Commands on millions of points run only once."""
     seconds: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         call = cases()[name](Path(folder))
-        while sum(seconds[1:]) < 2 and not (name.endswith("upsample 1000000") and seconds):
+        while sum(seconds[1:]) < 2 and not (fnmatch(name, "command*000000") and seconds):
             start = time.perf_counter()
             call()
             seconds.append(time.perf_counter() - start)

@@ -19,9 +19,13 @@ from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
-SPREADING, LAST, SETTLING = (1.15, 8), (1.05, 8), (0.85, 2)
+SPREADING, LAST, SETTLING = (1.15, 8), (1.05, 6), (0.8, 2)
+#: New points start over a little more than their cells, which closes the seams between those.
+OVERLAP = 1.12
+#: The neighbours that push a new point.
+CROWD = 8
 #: Points projected at once. On a CPU, their messages should stay in the cache.
-CPU_BLOCK, GPU_BLOCK = 2048, 262_144
+CPU_BLOCK, GPU_BLOCK = 4096, 262_144
 
 
 class SurfEncoder(nn.Module):
@@ -150,7 +154,7 @@ class SurfNet(Backbone):
         """
         levels = max(0, round(math.log(ratio / 4, 4) - 0.01))
         present = -(-counts // 4**levels)
-        pos, parent = seed_children(surfels, present, row, seed)
+        pos, parent = seed_children(surfels, present, row, seed, OVERLAP)
         normal, size = surfels.frame[parent, 2], CPU_BLOCK if pos.is_cpu else GPU_BLOCK
 
         def crowd(pos: Tensor, level: int) -> Tensor:
@@ -161,7 +165,7 @@ class SurfNet(Backbone):
             spacing = (each * counts.clamp(min=1) / present.clamp(min=1)).sqrt().to(pos)
             reach = torch.cat([spacing[parent], spacing]) if avoid_input and not level else spacing[parent]
             child_batch = None if batch is None else batch[parent]
-            index = ops.knn(crowd(pos, level), 13, child_batch).index[: len(pos), 1:]
+            index = ops.knn(crowd(pos, level), 1 + CROWD, child_batch).index[: len(pos), 1:]
             pos = pos + ops.repel(crowd(pos, level), normal, factor * reach, index, steps)
             anchors = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
             blocks = zip(pos.split(size), anchors.split(size), strict=True)

@@ -65,10 +65,10 @@ class SurfaceProjection(nn.Module):
 
     def forward(self, surfels: Surfels, query: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """The projected points and their normals, `[M, 3]` each, given each query's nearest surfels `index [M, k]`."""
-        dtype = surfels.x.dtype
+        dtype, index = surfels.x.dtype, index.T.contiguous()  # [k, M]: sums over k then add whole rows.
         spacing = take(surfels.spacing, index)
-        unit = spacing[:, :1]
-        offset = ((query.T[..., None] - take(surfels.pos.T, index)) / spacing).to(dtype)
+        unit = spacing[0]
+        offset = ((query.T.contiguous()[:, None] - take(surfels.pos.T, index)) / spacing).to(dtype)
         size = (spacing / unit).to(dtype)
         frame, quadric = take(surfels.frame.permute(1, 2, 0), index), take(surfels.quadric.T, index)
 
@@ -82,28 +82,28 @@ class SurfaceProjection(nn.Module):
         proposal = normal * (-distance.clamp(-2, 2) * size)
 
         sq_length = dot(local, local)
-        rank = (sq_length[:, :1] + 0.05) / (sq_length + 0.05)
+        rank = (sq_length[0] + 0.05) / (sq_length + 0.05)
         fine = squash(6 * distance)
         code = torch.cat([*offset_code(local), torch.stack([2 * fine, 2 * fine.abs(), 2 * cosine - 2, 2 * rank])])
         h = ops.gather(surfels.x, index.flatten()).addmm_(code.flatten(1).T, self.edge.weight.T).relu_()
         logit = 2 * (h @ self.vote.weight[0]).view_as(x) - 2 * (0.1 + sq_length).log()
-        weight = logit.softmax(1)
+        weight = logit.softmax(0)
 
         # A second look, in which each neighbour knows how far it is from the consensus.
-        move, axis = (proposal * weight).sum(2, keepdim=True), _mean_axis(normal, weight)[..., None]
+        move, axis = (proposal * weight).sum(1, keepdim=True), _mean_axis(normal, weight)[:, None]
         dissent = squash(10 * (distance + dot(move, normal) / size))
         views = [2 * squash(3 * to_frame(frame, move)), torch.stack([2 * dissent, weight, dot(axis, normal).square()])]
-        context = self.context((weight[..., None] * h.view(*index.shape, -1)).sum(1, keepdim=True))
+        context = self.context((weight[..., None] * h.view(*index.shape, -1)).sum(0))
         h = self.again(h).addmm_(torch.cat(views).flatten(1).T, self.dissent.weight.T)
-        h = (h.view(*index.shape, -1) + context).relu_()
+        h = h.view(*index.shape, -1).add_(context).relu_()
         out = (self.head.weight @ h.flatten(0, 1).T).view(4, *index.shape)
-        weight = (logit + 2 * out[3]).softmax(1)
-        move = ((proposal + from_frame(frame, 0.1 * out[:3]) * size) * weight).sum(2)
-        return query + move.T * unit, _mean_axis(normal, weight).T
+        weight = (logit + 2 * out[3]).softmax(0)
+        move = ((proposal + from_frame(frame, 0.1 * out[:3]) * size) * weight).sum(1)
+        return query + (move * unit).T, _mean_axis(normal, weight).T
 
 
 def _mean_axis(normal: Tensor, weight: Tensor) -> Tensor:
-    """The weighted mean of unoriented normals `[3, M, k]`, on the side of the heaviest."""
-    lead = normal.gather(2, weight.argmax(1, keepdim=True).expand(3, -1, 1))
-    mean = (normal * (weight * dot(normal, lead))).sum(2)
+    """The weighted mean of unoriented normals `[3, k, M]`, on the side of the heaviest."""
+    lead = normal.gather(1, weight.max(0).indices.expand(3, 1, -1))
+    mean = (normal * (weight * dot(normal, lead))).sum(1)
     return mean * dot(mean, mean).rsqrt()

@@ -32,7 +32,7 @@ def deal_children(pos: Tensor, due: Tensor, total: int) -> Tensor:
     return torch.empty_like(order).scatter_(0, order, ops.deal(due[order], total))
 
 
-def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:
+def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int, zoom: float = 1) -> tuple[Tensor, Tensor]:
     """Children and their parents. A shifted golden-ratio lattice fills the box with the cell's mean and covariance."""
     parent, rank = _families(counts)
     shift = ops.row_random(3 * row + torch.arange(3, device=row.device)[:, None], seed + 1)[:, parent]
@@ -40,7 +40,7 @@ def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int) -> t
         [shift[0] + rank * 0.6180340, (shift[1] + rank) / counts[parent], shift[2] + rank * 0.4142136]
     )
     mean, scale, shear = take(torch.stack(surfels.cell_shape()), parent)
-    x, y, z = (lattice.frac() * 2 - 1).to(scale) * math.sqrt(3) * scale
+    x, y, z = (lattice.frac() * 2 - 1).to(scale) * (math.sqrt(3) * zoom) * scale
     y = y + shear[0] * x
     local = mean + torch.stack([x, y, z + shear[1] * x + shear[2] * y])
     offset = from_frame(take(surfels.frame.permute(1, 2, 0), parent), local)
