@@ -86,7 +86,10 @@ def _comparison(shape: Shape, note: str, *outputs: Sequence[tuple[Method, np.nda
         rows[0].append(Panel("True surface", surface.vertices, faces=surface.faces, color=GREY))
     rows[1].append(Panel("Ground truth", shape.target, color=GREY))
     whole, close = _views(shape)
-    return draw_panels(rows * 2, [whole, whole, close, close], label=_error_label(shape), pixels=PIXELS)
+    # The scale is that of the typical method, so that one failure does not make all the others look alike.
+    high = float(np.median([np.percentile(panel.values, 99) for panel in top + bottom if panel.values is not None]))
+    views = [whole, whole, close, close]
+    return draw_panels(rows * 2, views, label=_error_label(shape), limits=(0, high), pixels=PIXELS)
 
 
 def _views(shape: Shape) -> list[View]:
