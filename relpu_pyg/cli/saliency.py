@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
         probe = Probe(model if given == "whole" else plain, pos, target, given, args.seed)
         found = probe.saliency()
         scores = {"algorithm": found.algorithm(), "radial": found.radial(args.alpha)}
-        name = "ReLPU" if given == "whole" and model.mode == "parallel" else given
+        name: str = "ReLPU" if given == "whole" and model.mode == "parallel" else given
         panels.append(rank_panel(f"{name} input", pos, scores[args.score]))
         groups[name] = scores[args.score], found.size
         fields = {"saliency": scores[args.score], "gradient": found.size, "radius": found.radius}

@@ -102,6 +102,5 @@ class Probe:
     def leave_one_out(self, rows: ArrayLike | None = None) -> np.ndarray:
         """The rise in the loss when each of `rows` (by default, all) is removed. Each takes one pass of the network."""
         every, full = np.arange(len(self.pos)), self.loss(self.pos)
-        return np.array(
-            [float(self.loss(self.pos, int(row)) - full) for row in every[rows if rows is not None else every]]
-        )
+        chosen = every if rows is None else every[np.asarray(rows)]
+        return np.array([float(self.loss(self.pos, int(row)) - full) for row in chosen])

@@ -70,7 +70,7 @@ def _saliency(results: Results, shape: Shape) -> Figures:
             found = Probe(results.model(run), shape.pos, shape.target, given).saliency()
             title = run.label if given == "whole" else f"{run.label}, {given} input"
             panels.append(rank_panel(title, shape.pos, found.algorithm()))
-            groups["ReLPU" if given == "whole" else given] = found.algorithm(), found.size
+            groups["ReLPU" if given == "whole" else str(given)] = found.algorithm(), found.size
         columns.append(panels)
         plots[Run(name).label] = groups
     rows = list(zip(*columns, strict=True))

@@ -58,8 +58,9 @@ def real_scan(plan: Plan) -> tuple[str, np.ndarray] | None:
     if plan.scan is None:
         return None
     pos = read_scan(plan.scan).pos
-    pos = torch.from_numpy(pos[distinct_rows(pos)] - pos.mean(0))
-    return "A scan, standing in for ScanObjectNN", pos[ops.poisson_disk(pos, min(2048, len(pos)))].float().numpy()
+    points = torch.from_numpy(pos[distinct_rows(pos)] - pos.mean(0))
+    rows = ops.poisson_disk(points, min(2048, len(points)))
+    return "A scan, standing in for ScanObjectNN", points[rows].float().numpy()
 
 
 def _stored(pairs: datasets.Pairs) -> list[Shape]:
