@@ -10,7 +10,7 @@ import torch
 from relpu_pyg.models import ReLPU
 
 #: More tiles than this at once would take more memory than a small machine has.
-MAX_THREADS = 8
+MAX_THREADS = 4
 
 
 class Workers:

@@ -19,7 +19,7 @@ from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
-SPREADING, LAST, SETTLING = (1.15, 8), (1.05, 6), (0.8, 2)
+SPREADING, LAST, SETTLING = (1.1, 8), (1.02, 6), (0.8, 2)
 #: New points start over a little more than their cells, which closes the seams between those.
 OVERLAP = 1.12
 #: The neighbours that push a new point.
