@@ -19,9 +19,9 @@ from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
-SPREADING, LAST, SETTLING = (1.1, 8), (1.02, 6), (0.8, 2)
+SPREADING, LAST, SETTLING = (1.18, 8), (1.02, 6), (0.8, 2)
 #: New points start over a little more than their cells, which closes the seams between those.
-OVERLAP = 1.12
+OVERLAP = 1.25
 #: The neighbours that push a new point.
 CROWD = 8
 #: Points projected at once. On a CPU, their messages should stay in the cache.

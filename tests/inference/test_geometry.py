@@ -60,7 +60,8 @@ def test_a_plane_stays_flat_and_its_border_does_not_grow(regular, ratio):
     dense = upsample(pos, ratio)
     assert np.abs(dense[:, 2]).max() < 1e-9
     assert np.abs(dense[:, :2] - 12).max() < 12.75
-    assert gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)).max() < 1.3 / ratio**0.5
+    # No gap in a square lattice is wider than 0.71 spacings. The widest voids of a random input may stay, as holes.
+    assert np.percentile(gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)), 99) < 0.85 / ratio**0.5
 
 
 @pytest.mark.parametrize("distance", [3, 1e3, 1e9, 1e38])
