@@ -14,9 +14,9 @@ scans:
     "stein*": 0.11
     "myo*": 0.04
     "danish*": 0.06
-  shape_shares: {organic: 0.28, cad: 0.15, scene: 0.10}
+  shape_shares: {organic: 0.28, cad: 0.15, scene: 0.16}
   shapes: 300
-epochs: 12
+epochs: 16
 epoch_steps: 500
 batch_size: 2
 optimizer: muon

@@ -14,9 +14,9 @@ scans:
     "stein*": 0.11
     "myo*": 0.04
     "danish*": 0.06
-  shape_shares: {organic: 0.28, cad: 0.15, scene: 0.10}
+  shape_shares: {organic: 0.28, cad: 0.15, scene: 0.16}
   shapes: 900
-epochs: 41
+epochs: 44
 epoch_steps: 500
 batch_size: 3
 optimizer: muon

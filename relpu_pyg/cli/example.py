@@ -7,7 +7,7 @@ from pathlib import Path
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("output", type=Path, metavar="OUT", help="the file to write, such as sparse.ply")
     parser.add_argument("--points", type=int, default=2048, help="its number of points (default: 2048)")
-    parser.add_argument("--shape", type=int, default=0, help="which shape: even are organic, odd are machine parts")
+    parser.add_argument("--shape", type=int, default=33, help="even numbers are organic, odd are machine parts")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -132,10 +132,10 @@ def _scene(rng: np.random.Generator) -> Mesh:
     vertices, faces = _arrays(Manifold.cube((2 * size, 2 * size, 1), True).refine_to_length(0.15))
     ground = trimesh.Trimesh(vertices - (0, 0, 0.5), faces[(vertices[faces, 2] > 0.499).all(1)], process=False)
     ground.remove_unreferenced_vertices()
-    ground.vertices[:, 2] += rng.choice([0, 0.02, 0.1]) * _waves(ground.vertices, 2, rng)
+    ground.vertices[:, 2] += rng.choice([0, 0, 0.02, 0.1]) * _waves(ground.vertices, 2, rng)
     parts = [ground]
-    built = rng.choice([0.2, 0.7])
-    for _ in range(rng.integers(2, 9)):
+    built, bare = rng.choice([0.2, 0.7]), rng.random() < 0.5
+    for _ in range(rng.integers(0, 4) if bare else rng.integers(2, 9)):
         place, height = np.append(rng.uniform(-size, size, 2), 0), rng.uniform(0.4, 1.6)
         if rng.random() < built:
             solid = _primitive(rng).scale((height,) * 3).rotate((0, 0, rng.uniform(0, 90)))
@@ -143,7 +143,7 @@ def _scene(rng: np.random.Generator) -> Mesh:
             faces = faces[vertices[faces, 2].max(1) > 1e-6]
         else:
             vertices, faces = _arrays(Manifold.cylinder(height, rng.uniform(0.01, 0.06), -1, 12))
-            if rng.random() < 0.85:
+            if not bare and rng.random() < 0.85:
                 leaves = _crown(rng) + place + (0, 0, height)
                 parts.append(trimesh.Trimesh(leaves, np.arange(len(leaves)).reshape(-1, 3), process=False))
         parts.append(trimesh.Trimesh(vertices + place, faces, process=False))

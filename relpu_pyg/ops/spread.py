@@ -35,7 +35,8 @@ def repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int)
     return torch.from_numpy(now - start)[: len(rows)]
 
 
-_RATE, _MOMENTUM = 0.4, 0.5
+#: The force has a soft core, of this share of the reach. A hard one would fling close pairs apart.
+_RATE, _MOMENTUM, _CORE = 0.45, 0.5, 0.5
 
 
 def _repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int) -> Tensor:
@@ -45,7 +46,7 @@ def _repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int
     for _ in range(steps):
         away = now[:moving, None] - gather(now, index)
         distance = away.norm(dim=2, keepdim=True)
-        force = (away * (limit - distance).relu() / (distance + 0.01 * limit + 1e-30)).sum(1)
+        force = (away * (limit - distance).relu() / (distance + _CORE * limit + 1e-30)).sum(1)
         velocity = _MOMENTUM * velocity + _RATE * (force - (force * normal).sum(1, keepdim=True) * normal)
         now[:moving] += velocity
     return (now - pos)[:moving]
@@ -62,7 +63,7 @@ def _push(
             j = np.uint64(index[i, slot])
             dx, dy, dz = pos[i, 0] - pos[j, 0], pos[i, 1] - pos[j, 1], pos[i, 2] - pos[j, 2]
             distance, limit = np.sqrt(dx * dx + dy * dy + dz * dz), (reach[i] + reach[j]) / 2
-            push = max(limit - distance, 0.0) / (distance + 0.01 * limit + 1e-30)
+            push = max(limit - distance, 0.0) / (distance + _CORE * limit + 1e-30)
             fx, fy, fz = fx + push * dx, fy + push * dy, fz + push * dz
         along = fx * normal[i, 0] + fy * normal[i, 1] + fz * normal[i, 2]
         out[i, 0] = pos[i, 0] + (_MOMENTUM * (pos[i, 0] - out[i, 0]) + _RATE * (fx - along * normal[i, 0]))

@@ -81,6 +81,9 @@ def simulate_scan(
             return None
         if pattern == "lines":
             pos = pos[ops.fps(torch.from_numpy(pos), len(pos) // 4).numpy()]
+        # A lone slice through leaves fills its plane. It would teach that a flat surface is a scan line.
+        if gap > 3 and outdoor and np.mean(_loose(faces)[face[keep]]) > 0.05:
+            return None
         # Surface that no line came near, or that lies past the outer lines of an open scan, is not to be invented.
         nearest = ops.knn(torch.from_numpy(pos), 1, query=torch.from_numpy(pool[dense])).sq_distance[:, 0].numpy()
         keep = nearest < (0.8 * step * gap + step) ** 2
@@ -103,6 +106,11 @@ def simulate_scan(
         target=torch.from_numpy(pool[dense] - center).float(),
         target_normal=torch.from_numpy(normal[dense]).float(),
     )
+
+
+def _loose(faces: np.ndarray) -> np.ndarray:
+    """Whether each face shares no corner with another, as leaves do."""
+    return (np.bincount(faces.ravel())[faces] == 1).all(1)
 
 
 def _scatter(spare: np.ndarray, pattern: str, rng: np.random.Generator) -> np.ndarray:

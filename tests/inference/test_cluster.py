@@ -14,6 +14,7 @@ ray = pytest.importorskip("ray")
 
 @pytest.fixture(scope="module")
 def cluster():
+    on_term = signal.getsignal(signal.SIGTERM)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps Ray on loopback.
@@ -22,6 +23,7 @@ def cluster():
         )
         yield context.address_info["address"]
         ray.shutdown()
+    signal.signal(signal.SIGTERM, on_term)  # Ray leaves its own behind.
 
 
 def test_a_killed_worker_loses_nothing(cluster, sphere, tmp_path, monkeypatch):

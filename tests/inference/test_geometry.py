@@ -23,7 +23,9 @@ def grid(x, y):
 def test_result_follows_a_shift_or_a_change_of_units(sphere, scale, shift):
     pos = sphere(800, even=False) * (1, 0.7, 0.5)
     moved = (upsample(pos * scale + shift) - shift) / scale
-    assert np.abs(moved - upsample(pos)).max() < 1e-3
+    error = np.abs(moved - upsample(pos)).max(1)
+    assert np.median(error) < 1e-6 and np.percentile(error, 95) < 1e-3
+    assert error.max() < 0.05  # One new spacing. Rounding may swap two neighbours, which moves a few points.
 
 
 def test_float32_becomes_float64_where_new_points_would_snap_to_its_grid():
@@ -60,8 +62,10 @@ def test_a_plane_stays_flat_and_its_border_does_not_grow(regular, ratio):
     dense = upsample(pos, ratio)
     assert np.abs(dense[:, 2]).max() < 1e-9
     assert np.abs(dense[:, :2] - 12).max() < 12.75
-    # No gap in a square lattice is wider than 0.71 spacings. The widest voids of a random input may stay, as holes.
-    assert np.percentile(gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)), 99) < 0.85 / ratio**0.5
+    gap = KDTree(dense).query(dense, 2)[0][:, 1]
+    assert gap.std() / gap.mean() < 0.12
+    # The mean gap is 0.38 spacings in a lattice, and 0.5 among random points.
+    assert gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)).mean() < 0.44 / ratio**0.5
 
 
 @pytest.mark.parametrize("distance", [3, 1e3, 1e9, 1e38])

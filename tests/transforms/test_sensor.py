@@ -47,3 +47,11 @@ def test_a_scan_depends_only_on_its_seed_and_index(kind):
 
     assert torch.equal(make(0, 3), make(0, 3))
     assert not torch.equal(make(0, 3), make(1, 3))
+
+
+def test_no_scan_line_is_a_lone_slice_through_leaves():
+    rng = np.random.default_rng(0)
+    leaves = (rng.normal(size=(20_000, 1, 3)) + rng.normal(size=(20_000, 3, 3)) * 0.05).reshape(-1, 3)
+    sensor, faces = Sensor(patterns={"lines": 1}), np.arange(len(leaves)).reshape(-1, 3)
+    assert any(simulate_scan(leaves.copy(), faces, sensor, rng) for _ in range(5))
+    assert not any(simulate_scan(leaves.copy(), faces, sensor, rng, outdoor=True) for _ in range(5))
