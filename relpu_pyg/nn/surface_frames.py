@@ -73,4 +73,7 @@ def principal_frames(local: Tensor, wide: Tensor | None = None) -> Tensor:
         covariance = covariance + share * (centred * weight[:, None]) @ centred.mT
         centroid = centroid + share * mean[..., 0]
     frame = ops.principal_axes(covariance).permute(1, 2, 0)
-    return (frame * torch.where(to_frame(frame, centroid) > 0, -1, 1)[:, None]).contiguous()
+    lean = to_frame(frame, centroid)
+    # On an exact plane the normals must still point either way at random, as they do on any other flat surface.
+    lean[2] = torch.where(lean[2] == 0, lean[0] * lean[1], lean[2])
+    return (frame * torch.where(lean > 0, -1, 1)[:, None]).contiguous()
