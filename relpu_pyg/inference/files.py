@@ -14,8 +14,8 @@ from relpu_pyg.inference.job import MEMORY_POINTS, SCRATCH_BYTES, Job, Request
 from relpu_pyg.inference.workers import Workers
 
 
-def upsample_file(source: Path, target: Path, request: Request, workers: Workers, label: str | None) -> int:
-    """Returns the number of points written. `label`, if given, starts the progress bar."""
+def upsample_file(source: Path, target: Path, request: Request, workers: Workers, progress: bool) -> int:
+    """Returns the number of points written."""
     if target.exists() and source.exists() and target.samefile(source):
         raise ValueError(f"{target}: the output would overwrite the input")
     io.check_writable(target)
@@ -32,7 +32,7 @@ def upsample_file(source: Path, target: Path, request: Request, workers: Workers
                 _check_space(target, first, size, request.count(size))
             if size > MEMORY_POINTS:
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".relpu-", dir=target.parent)))
-            job = Job(_flagged(chain([first], chunks), flag), request, workers, scratch, label)
+            job = Job(_flagged(chain([first], chunks), flag), request, workers, scratch, f"{source.name}: ", progress)
             io.write_chunks(target, job.chunks(), count=job.count, bounds=job.bounds, spacing=job.spacing)
     except ValueError as error:
         if str(error).startswith((f"{source}:", f"{target}:")):

@@ -51,7 +51,7 @@ def upsample_folder(
                 report.skipped.append(path)
                 return
             pairs[path].parent.mkdir(parents=True, exist_ok=True)
-            upsample_file(path, pairs[path], request, workers, f"{path.name}: " if progress else None)
+            upsample_file(path, pairs[path], request, workers, progress)
             with ledger.open("a", encoding="utf-8") as file:
                 file.write(f"\n{entry(path)}")  # The break comes first, in case the last line was cut short.
             report.done.append(path)

@@ -64,7 +64,7 @@ class Job:
     """Building a job reads the cloud and describes its surface; `chunks` then yields the new points.
 
     Between the two passes the new points are dealt out over the whole cloud, which makes their number exact and
-    their density continuous across tiles. Records go to files in `scratch`, if it is given.
+    their density continuous across tiles. Records go to files in `scratch`, if it is given. `label` starts messages.
 
     Attributes:
         count: The number of points that `chunks` yields.
@@ -73,9 +73,15 @@ class Job:
     """
 
     def __init__(
-        self, source: Iterable[io.Cloud], request: Request, workers: Workers, scratch: Path | None, label: str | None
+        self,
+        source: Iterable[io.Cloud],
+        request: Request,
+        workers: Workers,
+        scratch: Path | None,
+        label: str,
+        progress: bool,
     ) -> None:
-        self.request, self.workers, self.label = request, workers, label
+        self.request, self.workers, self.label, self.progress = request, workers, label, progress
         self.spool, self.points, self.described, self.plan = (Shelf(scratch, name) for name in "abcd")
         self._cut(self._read(source))
         self._deal(self._describe())
@@ -117,7 +123,8 @@ class Job:
             raise ValueError("coordinates beyond 1e100 cannot be measured; mark missing points with NaN")
         self.count = self.request.count(self.size)
         if dropped:
-            warnings.warn(f"dropped {dropped:,} points that are not finite; {self.size:,} are left", stacklevel=2)
+            note = f"dropped {dropped:,} points that are not finite; {self.size:,} are left"
+            warnings.warn(self.label + note, stacklevel=2)
         return np.concatenate(seeds)
 
     def _cut(self, seeds: np.ndarray) -> None:
@@ -195,6 +202,6 @@ class Job:
         return normal
 
     def _progress(self, results: Iterable, stage: str) -> Iterable:
-        if self.label is None or len(self.tiling) == 1:
+        if not self.progress or len(self.tiling) == 1:
             return results
         return tqdm(results, f"{self.label}{stage}", len(self.tiling), leave=False, unit="tile", mininterval=1)

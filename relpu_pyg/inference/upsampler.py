@@ -52,7 +52,7 @@ class Upsampler:
         """Upsample the file `source` to `target`, which appears whole or not at all. Returns its number of points."""
         request = Request(**options)
         with self._workers() as workers:
-            return files.upsample_file(Path(source), Path(target), request, workers, "" if self.progress else None)
+            return files.upsample_file(Path(source), Path(target), request, workers, self.progress)
 
     def folder(self, source: PathLike, target: PathLike, suffix: str | None = None, **options: Any) -> folders.Report:
         """Upsample every cloud under `source`, as a `suffix` file if that is given. Called again, it resumes."""
@@ -71,7 +71,7 @@ class Upsampler:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) if len(cloud) > MEMORY_POINTS else None
             parts = (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS))
-            return Cloud.concatenate(Job(parts, request, workers, scratch, "" if self.progress else None).chunks())
+            return Cloud.concatenate(Job(parts, request, workers, scratch, "", self.progress).chunks())
 
 
 def upsample(
