@@ -89,8 +89,8 @@ def _read_pair(args: argparse.Namespace, ratio: int) -> tuple["np.ndarray", "np.
     import torch
 
     from relpu_pyg import ops
+    from relpu_pyg._rows import distinct_rows
     from relpu_pyg.evaluation.files import read_scan
-    from relpu_pyg.evaluation.points import distinct_rows
 
     def spread(pos: "np.ndarray", count: int) -> "np.ndarray":
         """A mask of `count` evenly spread points, or of all if there are fewer."""

@@ -31,8 +31,7 @@ def thin_scan(scan: np.ndarray, thinning: tuple[int, int], sensor: Sensor, rng: 
     pos, rest = pool[rows], pool[np.delete(np.arange(len(pool)), rows)]
 
     index, sq_distance = ops.knn(rest, _K + 1)
-    near = rest[index] - rest[index].mean(1, keepdim=True)
-    normal = ops.principal_axes(near.mT @ near)[:, 2]
+    normal = ops.plane_normals(rest, index)
     area = math.pi * sq_distance[:, -1].double().numpy() / _K
     area[area > 16 * np.median(area)] = 0  # Stray points are not surface.
     dense = rng.choice(len(rest), count * DENSE, p=area / area.sum())

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from scipy.sparse import coo_array, csgraph
 
 from relpu_pyg._atomic import atomic_path
+from relpu_pyg._rows import distinct_rows
 from relpu_pyg.evaluation.files import PathLike, check_output
-from relpu_pyg.evaluation.points import as_points, distinct_rows, nearest, plane_normals
+from relpu_pyg.evaluation.points import as_points, nearest, plane_normals
 
 MESH_FORMATS = (".ply", ".obj", ".off", ".stl")
 NEIGHBORS = 12

@@ -17,13 +17,6 @@ def as_points(pos: ArrayLike, name: str = "the cloud") -> np.ndarray:
     return pos
 
 
-def distinct_rows(pos: np.ndarray) -> np.ndarray:
-    """Row numbers of the finite points, each position once, in their order."""
-    finite = np.flatnonzero(np.isfinite(pos).all(1))
-    order = finite[np.lexsort(pos[finite].T)]
-    return np.sort(order[np.diff(pos[order], axis=0, prepend=np.nan).any(1)])
-
-
 def nearest(pos: np.ndarray, query: np.ndarray, k: int | list[int] = 1) -> tuple[np.ndarray, np.ndarray]:
     """Distances (not squared) from each query to its `k` nearest points of `pos`, and their rows."""
     return KDTree(pos, balanced_tree=False).query(query, k, workers=-1 if len(query) > 50_000 else 1)

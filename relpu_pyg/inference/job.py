@@ -12,8 +12,9 @@ import torch
 from tqdm import tqdm
 
 from relpu_pyg import io, ops
+from relpu_pyg._rows import distinct_rows
 from relpu_pyg.inference.normals import inner_point
-from relpu_pyg.inference.screening import check_surface, first_occurrences
+from relpu_pyg.inference.screening import check_surface
 from relpu_pyg.inference.shelf import Shelf, pack, unpack
 from relpu_pyg.inference.steps import Options, Role, describe_tile, fill_tile
 from relpu_pyg.inference.tiles import Tiling, pick_seeds
@@ -135,7 +136,7 @@ class Job:
             for tile, rows in self.tiling.split(points["cell"]):
                 self.points.append(tile, points[rows])
         sample = self.tiling.seeds if len(self.tiling) > 1 else self.points[0]["pos"]
-        check_surface(sample[first_occurrences(sample)])
+        check_surface(sample[distinct_rows(sample)])
         wanted = self.request.normals and "normal" not in self.first.fields
         self.inside = inner_point(sample) if wanted else None
 

@@ -15,13 +15,6 @@ def inner_point(pos: np.ndarray) -> np.ndarray:
     return middle - (0, 0, 0.25 * (high - low).max())
 
 
-def plane_normals(pos: Tensor) -> Tensor:
-    """The unoriented normal of the plane through each point's neighbours."""
-    near = ops.gather(pos, ops.knn(pos, 12).index)
-    near = near - near.mean(1, keepdim=True)
-    return ops.principal_axes(near.mT @ near)[:, 2]
-
-
 def orient(points: Tensor, axis: Tensor, inside: np.ndarray) -> Tensor:
     """Signs spread along the spanning tree of the surest neighbours (Hoppe et al., 1992).
 

@@ -10,14 +10,6 @@ FEWEST_POINTS = 32
 STRAY_FACTOR = 8
 
 
-def first_occurrences(pos: np.ndarray) -> np.ndarray:
-    """The rows of `pos [N, 3]` that repeat no earlier row, in order."""
-    order = np.lexsort(pos.T)
-    ranked, first = pos[order], np.ones(len(pos), bool)
-    first[order[1:]] = (ranked[1:] != ranked[:-1]).any(1)
-    return np.flatnonzero(first)
-
-
 def find_strays(pos: np.ndarray) -> np.ndarray:
     """Whether each of the distinct points is far from the rest, alone or in a group of fewer than about 15."""
     index, sq_distance = ops.knn(torch.from_numpy(pos), 16)

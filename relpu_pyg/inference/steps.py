@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
+from relpu_pyg._rows import distinct_rows
 from relpu_pyg.inference.attributes import transfer
-from relpu_pyg.inference.normals import orient, plane_normals
+from relpu_pyg.inference.normals import orient
 from relpu_pyg.inference.patches import upsample_patches
-from relpu_pyg.inference.screening import find_strays, first_occurrences
+from relpu_pyg.inference.screening import find_strays
 from relpu_pyg.inference.shelf import pack, unpack
 from relpu_pyg.io import Cloud
 from relpu_pyg.models import ReLPU
@@ -44,7 +45,7 @@ def describe_tile(model: ReLPU, points: np.ndarray, own: int, seed: int, inside:
     With `inside` there is also a `normal`, which on the whole faces away from that point.
     """
     pos, role = points["pos"].copy(), np.full(len(points), Role.DUPLICATE, np.uint8)
-    rows = first_occurrences(pos)
+    rows = distinct_rows(pos)
     role[rows] = np.where(find_strays(pos[rows]), Role.STRAY, Role.SURFACE)
     rows = np.flatnonzero(role == Role.SURFACE)
     surface, row = _tensor(model, pos[rows]), _tensor(model, points["row"][rows])
@@ -57,7 +58,7 @@ def describe_tile(model: ReLPU, points: np.ndarray, own: int, seed: int, inside:
         area = ops.knn(surface, 8).sq_distance.mean(1)
         columns = {"area": area, "around": area}
     if inside is not None:
-        axis = columns["frame"][:, 2] if "frame" in columns else plane_normals(surface)
+        axis = columns["frame"][:, 2] if "frame" in columns else ops.plane_normals(surface, ops.knn(surface, 12).index)
         columns["normal"] = orient(surface, axis, inside)
     known = pack({"role": role[rows]} | {name: values.cpu().numpy() for name, values in columns.items()})
     described = np.zeros(len(points), known.dtype)

@@ -5,7 +5,7 @@ import torch
 from scipy.spatial import KDTree
 
 from relpu_pyg import ops
-from relpu_pyg.inference.screening import first_occurrences
+from relpu_pyg._rows import distinct_rows
 
 #: One point in this many is a seed, and a seed's cell is the points nearest to it.
 CELL_POINTS = 24
@@ -22,7 +22,7 @@ class Tiling:
     """Compact groups of cells, of at most about `size` points each. Only the seeds are held, not the cloud."""
 
     def __init__(self, seeds: np.ndarray, size: int) -> None:
-        seeds = seeds[first_occurrences(seeds)]
+        seeds = seeds[distinct_rows(seeds)]
         groups = _bisect(seeds, np.arange(len(seeds)), -(-len(seeds) * CELL_POINTS // size))
         #: Tile t has the cells from `ends[t]` up to `ends[t + 1]`.
         self.ends = np.cumsum([0, *map(len, groups)])

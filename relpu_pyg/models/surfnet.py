@@ -15,7 +15,7 @@ from relpu_pyg.nn.surface_fit import Fit, QuadricFit, offset_code
 from relpu_pyg.nn.surface_frames import Neighborhood, dot, neighborhood, principal_frames, take, to_frame
 from relpu_pyg.nn.surface_loss import Surface, cell_losses, projection_loss
 from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
-from relpu_pyg.nn.surface_sampling import EVENING, cell_areas, cell_shares, deal_children, seed_children, split_children
+from relpu_pyg.nn.surface_sampling import cell_areas, cell_shares, deal_children, seed_children, split_children
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
@@ -131,10 +131,8 @@ class SurfNet(Backbone):
             fits.append(fit)
         frame, quadric, _ = fits[-1]
         x = self.describe(torch.cat([self.norm(x), (4 * quadric.T).tanh()], 1)).relu()
-        cell = self.cell_head(x)
-        return Surfels(views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, cell, slabs, self.anchor(x)), fits[
-            1:
-        ]
+        cell, anchor = self.cell_head(x), self.anchor(x)
+        return Surfels(views.pos, graph.spacing, frame.permute(2, 0, 1), quadric.T, cell, slabs, anchor), fits[1:]
 
     def decode(
         self,
@@ -193,7 +191,10 @@ class SurfNet(Backbone):
         terms = cell_losses(surfels, [fit[:2] for fit in fits], views.batch, surface)
 
         # Queries come from the network's own seeds: ones taken from the target would give the surface away.
-        counts, _, row = _plan(surfels, views.batch, 1, math.inf)
+        sizes = [size for size in views.batch.bincount().tolist() if size]
+        clouds = zip(surfels.pos.split(sizes), surfels.cell_area().split(sizes), sizes, strict=True)
+        counts = torch.cat([deal_children(*cloud) for cloud in clouds])
+        row = torch.cat([torch.arange(size, device=counts.device) for size in sizes])
         query = seed_children(surfels, counts, row, 0)[0].detach()
         index = ops.knn(surfels.pos, self.project.k, views.batch, query, views.batch).index
         first, normal = self.project(surfels, query, index)
@@ -217,11 +218,11 @@ def _slabs(axes: Tensor, graph: Neighborhood, wide: Neighborhood, match: Tensor)
 
 
 @ops.held
-def _plan(surfels: Surfels, batch: Tensor, ratio: int, evening: float = EVENING) -> tuple[Tensor, Tensor, Tensor]:
+def _plan(surfels: Surfels, batch: Tensor, ratio: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each point's number of children, the area for each of them, and the point's row within its cloud."""
     sizes, plans = [size for size in batch.bincount().tolist() if size], []
     for pos, area, around in zip(*(x.split(sizes) for x in (surfels.pos, *cell_areas(surfels, batch))), strict=True):
-        share = cell_shares(area, around, around.log().mean().exp().item(), evening)
+        share = cell_shares(area, around, around.log().mean().exp().item())
         due = share * (ratio / share.mean())
         plans.append((deal_children(pos, due, ratio * len(pos)), area / due, torch.arange(len(pos), device=pos.device)))
     counts, each, row = map(torch.cat, zip(*plans, strict=True))

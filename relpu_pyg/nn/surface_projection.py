@@ -43,9 +43,8 @@ class Surfels(NamedTuple):
         """The points, each moved into the slabs of its `nearest` surfel. A plane thus stays flat, and a wire thin."""
         slabs = ops.gather(self.slabs.to(pos) / self.spacing[:, None, None], nearest)
         level = (slabs * (pos - ops.gather(self.pos, nearest))[:, None]).sum(2, keepdim=True)
-        return pos - (slabs * (level - level.clamp(-1, 1)) / slabs.square().sum(2, keepdim=True).clamp(min=1e-37)).sum(
-            1
-        )
+        excess = slabs * (level - level.clamp(-1, 1)) / slabs.square().sum(2, keepdim=True).clamp(min=1e-37)
+        return pos - excess.sum(1)
 
 
 class SurfaceProjection(nn.Module):

@@ -20,9 +20,9 @@ def cell_areas(surfels: Surfels, batch: Tensor | None = None) -> tuple[Tensor, T
     return area, ops.gather(ops.gather(area, index).mean(1), index).mean(1)
 
 
-def cell_shares(area: Tensor, around: Tensor, typical: float, evening: float = EVENING) -> Tensor:
+def cell_shares(area: Tensor, around: Tensor, typical: float) -> Tensor:
     """Each cell's due of the new points, about 1 on average. `typical` is the cloud's geometric mean of `around`."""
-    return area / (typical / around).clamp(1 / evening, evening) / around
+    return area / (typical / around).clamp(1 / EVENING, EVENING) / around
 
 
 @ops.held

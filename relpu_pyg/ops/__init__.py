@@ -1,7 +1,7 @@
 """Neighbours, sampling and distances on flat tensors with a sorted PyG `batch` vector."""
 
 from relpu_pyg.ops._hold import held, hold_graphs
-from relpu_pyg.ops.axes import principal_axes
+from relpu_pyg.ops.axes import plane_normals, principal_axes
 from relpu_pyg.ops.distance import chamfer, interpolate
 from relpu_pyg.ops.emd import assign, emd
 from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
@@ -22,6 +22,7 @@ __all__ = [
     "interpolate",
     "knn",
     "morton_order",
+    "plane_normals",
     "poisson_disk",
     "principal_axes",
     "radius",

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from relpu_pyg.ops._hold import held
 from relpu_pyg.ops._host import as_array, in_threads
+from relpu_pyg.ops.neighbors import gather
 
 
 @held
@@ -16,6 +17,13 @@ def principal_axes(covariance: Tensor) -> Tensor:
     axes = np.empty_like(matrices)
     in_threads(_jacobi, len(axes), 4096, matrices, axes)
     return torch.from_numpy(axes).to(covariance)
+
+
+def plane_normals(pos: Tensor, index: Tensor) -> Tensor:
+    """The unit normal, of either sign, of the least-squares plane through each row of neighbours `index [M, k]`."""
+    near = gather(pos, index)
+    near = near - near.mean(1, keepdim=True)
+    return principal_axes(near.mT @ near)[:, 2]
 
 
 def _principal_axes(covariance: Tensor) -> Tensor:

@@ -9,9 +9,10 @@ import torch
 from torch_geometric.data import Data
 
 from relpu_pyg import datasets, ops
+from relpu_pyg._rows import distinct_rows
 from relpu_pyg.evaluation import Surface, read_surface
 from relpu_pyg.evaluation.files import read_scan
-from relpu_pyg.evaluation.points import distinct_rows, radius
+from relpu_pyg.evaluation.points import radius
 from relpu_pyg.reproduction.plan import Plan
 from relpu_pyg.transforms.surface import poisson_sample
 

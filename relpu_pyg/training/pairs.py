@@ -8,15 +8,14 @@ from typing import Literal
 
 import numpy as np
 import torch
-from lightning import LightningDataModule
-from torch.utils.data import Dataset, Subset
+from torch.utils.data import Dataset
 from torch_geometric.data import Data
-from torch_geometric.loader import DataLoader
 from torch_geometric.transforms import Compose
 
 from relpu_pyg import datasets, transforms
 from relpu_pyg.models import ReLPU, describe_weights
 from relpu_pyg.training.config import PairConfig, TrainConfig
+from relpu_pyg.training.epochs import EpochData
 
 _ABC: dict[str, Literal["models", "patches"]] = {"abc": "models", "abc-patches": "patches"}
 
@@ -87,7 +86,7 @@ class Samples(Dataset):
             return self.transform(self.data[int(self.order[place])])
 
 
-class PairData(LightningDataModule):
+class PairData(EpochData):
     """Shapes cut into fresh patches in every epoch, and fixed patches of held-out shapes."""
 
     def __init__(self, config: TrainConfig, model: ReLPU) -> None:
@@ -113,11 +112,3 @@ class PairData(LightningDataModule):
             steps.append(transforms.Patches(size, pairs.patches, random=True))
         self.train, self.epoch_size = Samples(data[train], Compose(steps), config.seed), pairs.per_epoch or len(train)
         self.val = [Samples(data[[row]], Compose(steps), 0)[row] for row in val]
-
-    def train_dataloader(self) -> DataLoader:
-        first = (self.trainer.current_epoch if self.trainer else 0) * self.epoch_size
-        epoch = Subset(self.train, range(first, first + self.epoch_size))
-        return DataLoader(epoch, self.config.batch_size, follow_batch=["target"], num_workers=self.config.workers)
-
-    def val_dataloader(self) -> DataLoader:
-        return DataLoader(self.val, self.config.batch_size, follow_batch=["target"])

@@ -6,17 +6,16 @@ import zlib
 from fnmatch import fnmatch
 from typing import Any, cast
 
-from lightning import LightningDataModule
 from torch.utils.data import Subset
-from torch_geometric.loader import DataLoader
 
 from relpu_pyg.datasets import MeshFolder, ProceduralShapes, SimulatedScans
 from relpu_pyg.datasets.procedural import Kind
 from relpu_pyg.models import ReLPU
 from relpu_pyg.training.config import ScanConfig, TrainConfig
+from relpu_pyg.training.epochs import EpochData
 
 
-class ScanData(LightningDataModule):
+class ScanData(EpochData):
     """Fresh scans in every epoch, and fixed validation scans of shapes that training never sees.
 
     A folder of fewer than 8 files has none to spare, so its validation scans are other scans of the training shapes.
@@ -44,14 +43,6 @@ class ScanData(LightningDataModule):
         count = config.epochs * self.epoch_size
         self.train = SimulatedScans(train, count, scans.sensor, 2 * config.seed + 2, scans.thinning)
         self.val = list(iter(SimulatedScans(val, scans.validation, scans.sensor, 1, scans.thinning)))
-
-    def train_dataloader(self) -> DataLoader:
-        first = (self.trainer.current_epoch if self.trainer else 0) * self.epoch_size
-        epoch = Subset(self.train, range(first, first + self.epoch_size))
-        return DataLoader(epoch, self.config.batch_size, follow_batch=["target"], num_workers=self.config.workers)
-
-    def val_dataloader(self) -> DataLoader:
-        return DataLoader(self.val, self.config.batch_size, follow_batch=["target"])
 
 
 def _groups(names: dict[int, str], scans: ScanConfig) -> list[tuple[list[int], float]]:
