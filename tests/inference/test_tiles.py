@@ -52,8 +52,7 @@ def test_tiled_and_whole_results_score_alike_also_along_the_seams(sphere):
         )
 
     tiled, whole = scores(model(pos, tile_points=1024)), scores(model(pos))
-    assert tiled[:-1] == pytest.approx(whole[:-1], rel=0.02)
-    assert tiled[-1] == pytest.approx(whole[-1], rel=0.05)  # A mean of few errors, which varies as much with the seed.
+    assert tiled == pytest.approx(whole, rel=0.02)
 
 
 def test_scratch_files_and_threads_do_not_change_the_result(sphere, monkeypatch):
