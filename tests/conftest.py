@@ -1,5 +1,11 @@
+import os
+
 import numpy as np
 import pytest
+import torch
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is imported, which PyG may cause.
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from numba import njit
 from torch import Tensor
 from torch_geometric.nn import Aggregation
 
+from relpu_pyg.ops.backends import uses
+
 
 class FixedDegreeAggregation(Aggregation):
     """Reduce by reshaping, with no scatter. The edges must come from `ops.to_edge_index`."""
@@ -17,6 +19,11 @@ class FixedDegreeAggregation(Aggregation):
         self.reduce_name = reduce
 
     def forward(self, x: Tensor, index: Any = None, ptr: Any = None, dim_size: int = 0, dim: int = -2) -> Tensor:
+        if uses("torch_scatter"):
+            from torch_scatter import segment_csr
+
+            ptr = torch.arange(0, len(x) + 1, len(x) // dim_size, device=x.device)
+            return segment_csr(x, ptr, reduce=self.reduce_name)
         x = x.unflatten(0, (dim_size, -1))
         if self.reduce_name != "max":
             return getattr(x, self.reduce_name)(1)

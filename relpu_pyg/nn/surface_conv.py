@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import MessagePassing
 
 from relpu_pyg import ops
-from relpu_pyg.ops.messages import GATES, pool_messages
+from relpu_pyg.ops.messages import GATES, can_fuse, pool_messages
 
 
 class SurfaceConv(MessagePassing):
@@ -30,20 +30,22 @@ class SurfaceConv(MessagePassing):
         nn.init.normal_(self.edge.weight, std=0.4)
         nn.init.normal_(self.gate.weight, std=0.4)
 
-    def forward(self, x: Tensor, index: Tensor, code: Tensor) -> tuple[Tensor, Tensor]:
-        """New features `[N, C]` and edge scores `[N, k]`, from neighbours `index [N, k]`, `code [F, N, k]`."""
-        y, code = self.norm(x), code.flatten(1)
-        u, v, edge = self.source(y), self.target(y), self.edge(code.T).unflatten(0, index.shape)
-        gate = torch.addmm(self.gate.bias[:, None], self.gate.weight, code).T.unflatten(0, index.shape)
-        if x.is_cpu and u.dtype == x.dtype and not torch.compiler.is_compiling():
-            pooled, score = pool_messages(u, v, edge, gate, self.probe, index)
+    def forward(self, x: Tensor, index: Tensor, code: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """New features `[N, C]` and edge scores `[N, k]`, from `index` and `weight [N, k]`, and `code [F, N, k]`."""
+        y = self.norm(x)
+        u, v = self.source(y), self.target(y)
+        gate = torch.addmm(self.gate.bias[:, None], self.gate.weight, code.flatten(1)).unflatten(1, index.shape)
+        gate = gate if weight is None else gate * weight
+        if u.dtype == code.dtype and can_fuse(u):
+            pooled, score = pool_messages(u, v, code, gate, self.edge.weight, self.probe, index)
         else:
-            pooled, score = self.propagate(ops.to_edge_index(index), u=u, v=v, edge=edge, gate=gate)
+            pooled, score = self.propagate(ops.to_edge_index(index), u=u, v=v, code=code, gate=gate)
         x = torch.add(x, self.mix(pooled.flatten(1)), alpha=1 / index.shape[1])
         return x + self.mlp(x), score
 
-    def message(self, u_j: Tensor, v: Tensor, edge: Tensor) -> Tensor:
+    def message(self, u_j: Tensor, v: Tensor, code: Tensor) -> Tensor:
+        edge = self.edge(code.permute(1, 2, 0))
         return (u_j.view_as(edge) + v[:, None] + edge).relu()
 
     def aggregate(self, inputs: Tensor, gate: Tensor) -> tuple[Tensor, Tensor]:
-        return gate.mT @ inputs, inputs @ self.probe
+        return gate.transpose(0, 1) @ inputs, inputs @ self.probe

@@ -2,6 +2,7 @@
 
 from relpu_pyg.ops._hold import held, hold_graphs
 from relpu_pyg.ops.axes import plane_normals, principal_axes
+from relpu_pyg.ops.backends import use_backends
 from relpu_pyg.ops.distance import chamfer, interpolate
 from relpu_pyg.ops.emd import assign, emd
 from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
@@ -29,4 +30,5 @@ __all__ = [
     "repel",
     "row_random",
     "to_edge_index",
+    "use_backends",
 ]

@@ -1,4 +1,4 @@
-"""Fused gather, ReLU and gated pooling over a graph of fixed degree."""
+"""Fused gather, linear map, ReLU and gated pooling over a graph of fixed degree."""
 
 from typing import Any
 
@@ -6,27 +6,41 @@ import numpy as np
 import torch
 from numba import njit
 from torch import Tensor
+from torch.nn.functional import pad
 
 from relpu_pyg.ops._host import in_threads
+from relpu_pyg.ops._lanes import LANES, add_product, add_scaled, inner, load, masked, store
+from relpu_pyg.ops.backends import uses_triton
 
 Array = np.ndarray
-#: The number of gates for each edge. It is fixed so that the kernels can unroll it.
+#: The number of gates for each edge.
 GATES = 4
 
 
-def pool_messages(
-    u: Tensor, v: Tensor, edge: Tensor, gate: Tensor, probe: Tensor, index: Tensor
-) -> tuple[Tensor, Tensor]:
-    """With h_ij = ReLU(u_j + v_i + edge_ij): the sums over j of gate_ij h_ij `[N, 4, C]`, and h_ij · probe `[N, k]`.
+def can_fuse(u: Tensor) -> bool:
+    """Whether `pool_messages` has a kernel for these features."""
+    if torch.compiler.is_compiling():
+        return False
+    return u.dtype == torch.float32 if uses_triton(u) else u.is_cpu and u.dtype in (torch.float32, torch.float64)
 
-    `u` is `[M, C]`, `v [N, C]`, `edge [N, k, C]`, `gate [N, k, 4]`, `probe [C]`, and `index [N, k]` holds rows of `u`.
-    The messages h are never stored. This is the CPU path of `nn.SurfaceConv`, whose `propagate` is the reference.
+
+def pool_messages(
+    u: Tensor, v: Tensor, code: Tensor, gate: Tensor, weight: Tensor, probe: Tensor, index: Tensor
+) -> tuple[Tensor, Tensor]:
+    """With h_ij = ReLU(u_j + v_i + W code_ij): the sums over j of gate_ij h_ij `[N, 4, C]`, and h_ij · probe `[N, k]`.
+
+    `u` is `[M, C]`, `v [N, C]`, `code [F, N, k]`, `gate [4, N, k]`, `weight [C, F]`, `probe [C]`, and `index [N, k]`
+    holds rows of `u`. The messages h are never stored. `nn.SurfaceConv.propagate` is the reference.
     """
-    return _PoolMessages.apply(u, v, edge, gate, probe, index)
+    width, weight = len(probe), weight.T
+    if width % LANES:
+        u, v, weight, probe = (pad(x, (0, -width % LANES)) for x in (u, v, weight, probe))
+    pooled, score = _PoolMessages.apply(*(x.contiguous() for x in (u, v, code, gate, weight, probe[None], index)))
+    return pooled[..., :width], score
 
 
 def _arrays(*tensors: Tensor) -> list[Array]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+    return [tensor.detach().numpy() for tensor in tensors]
 
 
 class _PoolMessages(torch.autograd.Function):
@@ -34,93 +48,113 @@ class _PoolMessages(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         ctx.save_for_backward(*inputs)
         _, v, *_, index = inputs
-        pooled, score = v.new_zeros(len(v), GATES, v.shape[1]), v.new_empty(index.shape)
-        in_threads(_forward, len(v), 1024, *_arrays(*inputs, pooled, score))
-        return pooled, score
+        ctx.triton = uses_triton(v)
+        outputs = v.new_zeros(len(v), GATES, v.shape[1]), v.new_zeros(index.shape)
+        if ctx.triton:
+            from relpu_pyg.ops._triton import messages
+
+            messages.launch(messages.forward, inputs, *outputs)
+        else:
+            in_threads(_forward, len(v), 512, *_arrays(*inputs, *outputs))
+        return outputs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
-        u, v, edge, gate, probe, _ = inputs = ctx.saved_tensors
-        grads = u.new_zeros(u.shape), v.new_zeros(v.shape), u.new_empty(edge.shape), u.new_empty(gate.shape)
-        d_probe = torch.zeros_like(probe)
-        _backward(*_arrays(*inputs, *upstream, *grads, d_probe))
-        return *grads, d_probe, None
+        inputs, upstream = ctx.saved_tensors, tuple(x.contiguous() for x in upstream)
+        grads = [torch.zeros_like(x) for x in inputs[:-1]]
+        if ctx.triton:
+            from relpu_pyg.ops._triton import messages
+
+            messages.launch(messages.backward, inputs, *upstream, *grads)
+        else:
+            # The transposed weights are left empty where the code needs no gradient, which then costs nothing.
+            back = pad(inputs[4].T, (0, -len(inputs[4]) % LANES))[:, : None if ctx.needs_input_grad[2] else 0]
+            _backward(*_arrays(*inputs, back.contiguous(), *upstream, *grads))
+        return *grads, None
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, inline="always")
+def _messages(i: int, u: Array, v: Array, code: Array, weight: Array, index: Array, h: Array) -> None:
+    """Node i's messages `h [k, C]`."""
+    for c in range(0, h.shape[1], LANES):
+        own = load(v, i, c)
+        for e in range(len(h)):
+            store(h, e, c, add_scaled(own, 1, load(u, index[i, e], c)))
+    add_product(h, code[:, i].T, weight, True)
+
+
+@njit(cache=True, inline="always")
+def _add_inner(out: Array, h: Array, rows: Array, row: int) -> None:
+    """`out += h @ rows[row]`."""
+    for c in range(0, h.shape[1], LANES):
+        other = load(rows, row, c)
+        for e in range(len(h)):
+            out[e] += inner(load(h, e, c), other)
+
+
+@njit(cache=True, nogil=True)
 def _forward(
     start: int,
     stop: int,
     u: Array,
     v: Array,
-    edge: Array,
+    code: Array,
     gate: Array,
+    weight: Array,
     probe: Array,
     index: Array,
     out: Array,
     score: Array,
 ) -> None:
-    k, width, zero = index.shape[1], u.shape[1], u.dtype.type(0)
-    h = np.empty((k, width), u.dtype)
-    for i in range(np.uint64(start), np.uint64(stop)):
-        for e in range(k):
-            j, total = np.uint64(index[i, e]), zero
-            for c in range(width):
-                value = max(u[j, c] + v[i, c] + edge[i, e, c], zero)
-                h[e, c] = value
-                total += value * probe[c]
-            score[i, e] = total
-        for g in range(GATES):
-            for e in range(0, k - 3, 4):
-                a0, a1, a2, a3 = gate[i, e, g], gate[i, e + 1, g], gate[i, e + 2, g], gate[i, e + 3, g]
-                for c in range(width):
-                    out[i, g, c] += a0 * h[e, c] + a1 * h[e + 1, c] + a2 * h[e + 2, c] + a3 * h[e + 3, c]
-            for e in range(k - k % 4, k):
-                for c in range(width):
-                    out[i, g, c] += gate[i, e, g] * h[e, c]
+    h = np.empty((index.shape[1], u.shape[1]), u.dtype)
+    for i in range(start, stop):
+        _messages(i, u, v, code, weight, index, h)
+        add_product(out[i], gate[:, i], h, False)
+        _add_inner(score[i], h, probe, 0)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _backward(
     u: Array,
     v: Array,
-    edge: Array,
+    code: Array,
     gate: Array,
+    weight: Array,
     probe: Array,
     index: Array,
+    back: Array,
     d_out: Array,
     d_score: Array,
     d_u: Array,
     d_v: Array,
-    d_edge: Array,
+    d_code: Array,
     d_gate: Array,
+    d_weight: Array,
     d_probe: Array,
 ) -> None:
-    width, zero = u.shape[1], u.dtype.type(0)
-    h, d_h, up = np.empty(width, u.dtype), np.empty(width, u.dtype), np.empty((GATES, width), u.dtype)
+    k, width = index.shape[1], u.shape[1]
+    h, d_h, d_own = np.empty((k, width), u.dtype), np.zeros((k, width), u.dtype), np.empty((k, back.shape[1]), u.dtype)
     for i in range(len(index)):
+        _messages(i, u, v, code, weight, index, h)
+        up = d_out[i]
+        d_h.reshape(-1)[:], d_own.reshape(-1)[:] = 0, 0
+        add_product(d_h, gate[:, i].T, up, False)
         for g in range(GATES):
-            for c in range(width):
-                up[g, c] = d_out[i, g, c]
-        for e in range(index.shape[1]):
-            j, s = np.uint64(index[i, e]), d_score[i, e]
-            a0, a1, a2, a3 = gate[i, e, 0], gate[i, e, 1], gate[i, e, 2], gate[i, e, 3]
-            t0 = t1 = t2 = t3 = zero
-            for c in range(width):
-                value = max(u[j, c] + v[i, c] + edge[i, e, c], zero)
-                t0, t1, t2, t3 = (
-                    t0 + value * up[0, c],
-                    t1 + value * up[1, c],
-                    t2 + value * up[2, c],
-                    t3 + value * up[3, c],
-                )
-                total = a0 * up[0, c] + a1 * up[1, c] + a2 * up[2, c] + a3 * up[3, c] + s * probe[c]
-                h[c], d_h[c] = value, total if value > zero else zero
-            d_gate[i, e, 0], d_gate[i, e, 1], d_gate[i, e, 2], d_gate[i, e, 3] = t0, t1, t2, t3
-            for c in range(width):
-                d_edge[i, e, c] = d_h[c]
-                d_u[j, c] += d_h[c]
-            for c in range(width):
-                d_v[i, c] += d_h[c]
-                d_probe[c] += s * h[c]
+            _add_inner(d_gate[g, i], h, up, g)
+        for c in range(0, width, LANES):
+            to_v, to_probe, read = load(d_v, i, c), load(d_probe, 0, c), load(probe, 0, c)
+            for e in range(k):
+                j, s, message = index[i, e], d_score[i, e], load(h, e, c)
+                grad = masked(add_scaled(load(d_h, e, c), s, read), message)
+                store(d_h, e, c, grad)
+                store(d_u, j, c, add_scaled(load(d_u, j, c), 1, grad))
+                to_v, to_probe = add_scaled(to_v, 1, grad), add_scaled(to_probe, s, message)
+            store(d_v, i, c, to_v)
+            store(d_probe, 0, c, to_probe)
+        add_product(d_weight, code[:, i], d_h, False)
+        add_product(d_own, d_h, back, False)
+        for f in range(min(len(code), back.shape[1])):
+            column, row = d_own[:, f], d_code[f, i]
+            for e in range(k):
+                row[e] = column[e]

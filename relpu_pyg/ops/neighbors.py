@@ -11,6 +11,7 @@ from torch import Tensor
 from relpu_pyg.ops import _kdtree
 from relpu_pyg.ops._hold import held
 from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds, in_threads
+from relpu_pyg.ops.backends import uses, uses_triton
 
 
 class Neighbors(NamedTuple):
@@ -45,6 +46,14 @@ def knn(
         raise ValueError(f"k must be at least 1, got {k}")
     x = x.to(torch.promote_types(x.dtype, torch.float32))
     query = x if query is None else query.to(x.dtype)
+    if uses("torch_cluster") and len(query):
+        from relpu_pyg.ops import _cluster
+
+        return Neighbors(*_cluster.knn(x, k, ptr, query, query_ptr, own))
+    if uses_triton(x) and len(query) and k <= 64 and np.diff(ptr).max() <= 16 * ALL_PAIRS_LIMIT:
+        from relpu_pyg.ops._triton import neighbors
+
+        return Neighbors(*neighbors.knn(x, k, ptr, query, query_ptr, own))
     if x.shape[1] == 3 and (x.is_cpu or np.diff(ptr).max() > ALL_PAIRS_LIMIT):
         return _knn_tree(x, k, ptr, query, query_ptr, own)
     return _knn(x, k, ptr, query, query_ptr, own, _select_numba if x.is_cpu else _select)

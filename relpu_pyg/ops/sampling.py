@@ -9,7 +9,8 @@ from torch import Tensor
 
 from relpu_pyg.ops import _kdtree
 from relpu_pyg.ops._hold import held
-from relpu_pyg.ops._host import as_array, cloud_bounds, in_threads
+from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds, in_threads
+from relpu_pyg.ops.backends import uses, uses_triton
 from relpu_pyg.ops.neighbors import knn
 
 
@@ -17,13 +18,24 @@ from relpu_pyg.ops.neighbors import knn
 def fps(pos: Tensor, count: int | Tensor, batch: Tensor | None = None) -> Tensor:
     """Rows of `count` distinct farthest-point samples of each cloud in `pos [N, 3]`, starting at its first row.
 
-    `count` is one integer, or one for each cloud. The work is sequential, so it is done on the host for any device.
+    `count` is one integer, or one for each cloud. The work is sequential, so by default it is done on the host.
     """
     ptr = cloud_bounds(pos, batch)
     counts = np.broadcast_to(torch.as_tensor(count).cpu().numpy(), len(ptr) - 1)
     if pos.shape[1] != 3 or counts.dtype.kind != "i" or (counts < 0).any() or (counts > np.diff(ptr)).any():
         raise ValueError(f"fps takes 3-D points and a whole count no larger than the cloud, got {count}")
     out_ptr = np.concatenate([[0], counts.cumsum()])
+    pos = pos.to(torch.promote_types(pos.dtype, torch.float32))
+    if uses("torch_cluster") and counts.all():
+        from relpu_pyg.ops import _cluster
+
+        rows = _cluster.fps(pos, ptr, counts)
+        if len(rows.unique()) == out_ptr[-1]:  # It repeats a row once only duplicates are left.
+            return rows
+    if uses_triton(pos) and counts.any() and np.diff(ptr).max() <= ALL_PAIRS_LIMIT:
+        from relpu_pyg.ops._triton import sampling
+
+        return sampling.fps(pos, ptr, out_ptr)
     out = np.empty(out_ptr[-1], np.int64)
     in_threads(_kdtree.farthest_in_clouds, len(counts), 4, as_array(pos), ptr, out_ptr, out)
     return torch.from_numpy(out).to(pos.device)

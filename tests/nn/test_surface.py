@@ -9,18 +9,18 @@ from relpu_pyg.nn.surface_loss import Surface, projection_loss
 from relpu_pyg.ops.messages import pool_messages
 
 
-@pytest.mark.parametrize("k", [8, 7])
-def test_fused_messages_match_message_passing(k):
+@pytest.mark.parametrize(("k", "width", "features"), [(8, 32, 16), (7, 12, 3), (2, 40, 21)])
+def test_fused_messages_match_message_passing(k, width, features):
     torch.manual_seed(0)
-    conv, index = SurfaceConv(8, 12, 3).double(), torch.randint(30, (30, k))
-    u, v, edge, gate = inputs = [
-        torch.randn(shape).double().requires_grad_() for shape in ((30, 12), (30, 12), (30, k, 12), (30, k, 4))
-    ]
-    fused = pool_messages(u, v, edge, gate, conv.probe, index)
-    plain = conv.propagate(ops.to_edge_index(index), u=u, v=v, edge=edge, gate=gate)
+    conv, index = SurfaceConv(8, width, features).double(), torch.randint(30, (30, k))
+    shapes = (30, width), (30, width), (features, 30, k), (4, 30, k)
+    u, v, code, gate = (torch.randn(shape).double().requires_grad_() for shape in shapes)
+    inputs = u, v, code, gate, conv.edge.weight, conv.probe
+    fused = pool_messages(*inputs, index)
+    plain = conv.propagate(ops.to_edge_index(index), u=u, v=v, code=code, gate=gate)
     upstream = [torch.randn_like(out) for out in plain]
     torch.testing.assert_close(fused, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(out, [*inputs, conv.probe], upstream) for out in (fused, plain)))
+    torch.testing.assert_close(*(torch.autograd.grad(out, inputs, upstream) for out in (fused, plain)))
 
 
 def test_least_squares_recovers_a_quadric():

@@ -1,0 +1,1 @@
+"""Triton kernels. They are imported only when the `triton` back end is chosen."""
