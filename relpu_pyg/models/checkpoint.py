@@ -1,5 +1,6 @@
 """Weights as self-describing safetensors files."""
 
+import inspect
 import json
 import os
 from collections.abc import Mapping
@@ -35,9 +36,12 @@ def weights_path(source: str | os.PathLike[str]) -> Path:
 def save_model(model: ReLPU, path: str | os.PathLike[str], card: Mapping[str, Any] | None = None) -> None:
     """Write the weights with all that rebuilds the network. `card` records training data, licence and the like."""
     patch_size = model.backbone.patch_size
+    # The defaults are recorded too, so that the file keeps its meaning if they change.
+    options = inspect.signature(type(model.backbone)).parameters.values()
+    defaults = {option.name: option.default for option in options if isinstance(option.default, int | float | str)}
     description = {
         "format_version": FORMAT_VERSION,
-        "model": model.config,
+        "model": defaults | model.config,
         "patch_size": patch_size,
         "normalization": "unit ball of each patch" if patch_size else "local spacing",
         "card": dict(card or {}),

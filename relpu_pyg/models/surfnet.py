@@ -12,8 +12,8 @@ from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn.surface_conv import SurfaceConv
 from relpu_pyg.nn.surface_fit import Fit, QuadricFit, offset_code
-from relpu_pyg.nn.surface_frames import Neighborhood, dot, neighborhood, principal_frames, take, to_frame
-from relpu_pyg.nn.surface_loss import Surface, cell_losses, projection_loss
+from relpu_pyg.nn.surface_frames import Neighborhood, bridged, dot, neighborhood, principal_frames, take, to_frame
+from relpu_pyg.nn.surface_loss import Surface, cell_losses, cover_loss, projection_loss
 from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
 from relpu_pyg.nn.surface_sampling import cell_areas, cell_shares, deal_children, seed_children, split_children
 
@@ -24,6 +24,7 @@ SPREADING, LAST, SETTLING = (1.18, 8), (1.02, 6), (0.8, 2)
 OVERLAP = 1.25
 #: The neighbours that push a new point.
 CROWD = 8
+LOSS_WEIGHTS = {"distance": 1, "drift": 0.4, "cover": 0.6, "fit": 0.3, "area": 0.08, "shape": 0.015}
 #: Points projected at once. On a CPU, their messages should stay in the cache.
 CPU_BLOCK, GPU_BLOCK = 4096, 262_144
 
@@ -73,6 +74,7 @@ class SurfNet(Backbone):
         depth: Layers in each encoder.
         fits: Rounds of quadric fitting.
         k: Neighbours in the encoders and the fits.
+        bridges: Further neighbours in the fits, fewer than `k`, which come from the point's Average Segment.
         anchors: Input points that a new point consults.
         rounds: Rounds of repulsion and projection.
         num_segments: Average Segments in a cloud that is large enough for them.
@@ -89,12 +91,15 @@ class SurfNet(Backbone):
         depth: int = 2,
         fits: int = 4,
         k: int = 16,
+        bridges: int = 8,
         anchors: int = 8,
         rounds: int = 2,
         num_segments: int = 8,
     ) -> None:
         super().__init__()
-        self.ratio, self.k, self.rounds, self.num_segments = ratio, k, rounds, num_segments
+        if not 0 <= bridges < k:
+            raise ValueError(f"bridges must be from 0 to k - 1 = {k - 1}, not {bridges}")
+        self.ratio, self.k, self.bridges, self.rounds, self.num_segments = ratio, k, bridges, rounds, num_segments
         self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
         self.fuse = nn.Linear(self.encoder.out_channels, channels)
         self.fits = nn.ModuleList(QuadricFit(channels, hidden) for _ in range(fits))
@@ -121,9 +126,12 @@ class SurfNet(Backbone):
         else:
             wide = neighborhood(views.segment_pos, views.segment_batch, self.k, dtype)
             frame = principal_frames(graph.offset, wide.offset[:, views.match])
-            slabs = _slabs(frame[1:], graph, wide, views.match)
+            far = wide.offset[:, views.match] * (wide.spacing[views.match] / graph.spacing).to(dtype)[:, None]
+            slabs = _slabs(frame[1:], torch.cat([graph.offset, far], 2))
             back = views.match.argsort()
             x = self.encoder(views, (graph, frame), (wide, take(frame, back), graph.spacing[back]))
+            if self.bridges:
+                graph = bridged(graph, back[wide.index[views.match]], far, self.bridges)
         x = self.fuse(x)
         fits = [Fit(frame, x.new_zeros(6, len(x)), to_frame(frame[..., None], graph.offset))]
         for layer in self.fits:
@@ -188,14 +196,16 @@ class SurfNet(Backbone):
         surfels, fits = self._encode(views)
         surfels = surfels._replace(pos=surfels.pos / unit, spacing=surfels.spacing / unit)
         surface = Surface(data.target / unit, data.target_normal, data.target_batch, unit**-2)
-        terms = cell_losses(surfels, [fit[:2] for fit in fits], views.batch, surface)
+        even = surface.thinned()
+        terms = cell_losses(surfels, [fit[:2] for fit in fits], views.batch, even)
 
         # Queries come from the network's own seeds: ones taken from the target would give the surface away.
         sizes = [size for size in views.batch.bincount().tolist() if size]
         clouds = zip(surfels.pos.split(sizes), surfels.cell_area().split(sizes), sizes, strict=True)
         counts = torch.cat([deal_children(*cloud) for cloud in clouds])
         row = torch.cat([torch.arange(size, device=counts.device) for size in sizes])
-        query = seed_children(surfels, counts, row, 0)[0].detach()
+        seeds = seed_children(surfels, counts, row, 0, OVERLAP)[0]
+        query = seeds.detach()
         index = ops.knn(surfels.pos, self.project.k, views.batch, query, views.batch).index
         first, normal = self.project(surfels, query, index)
         step = torch.randn_like(first) * torch.rand_like(first[:, :1]) * 0.35
@@ -205,15 +215,16 @@ class SurfNet(Backbone):
         distance, drift = projection_loss(
             torch.stack([query, again]), torch.stack([first, second]), views.batch, surface
         )
-        loss = 0.4 * distance[0] + 0.6 * distance[1] + 0.4 * drift + 0.3 * terms["fit"] + 0.08 * terms["area"]
-        return {"loss": loss + 0.015 * terms["shape"], "distance": distance[1], "drift": drift, **terms}
+        # Only this term moves the seeds. The others would draw them back to the input, where the surface is surest.
+        cover = cover_loss(first + (seeds - query), views.batch, even)
+        terms |= {"distance": 0.4 * distance[0] + 0.6 * distance[1], "drift": drift, "cover": cover}
+        return {"loss": torch.stack([weight * terms[name] for name, weight in LOSS_WEIGHTS.items()]).sum(), **terms}
 
 
 @ops.held
-def _slabs(axes: Tensor, graph: Neighborhood, wide: Neighborhood, match: Tensor) -> Tensor:
-    """`Surfels.slabs` along `axes [2, 3, N]`. They hold both graphs' neighbours, as the local ones may be one line."""
-    local, far = (to_frame(axes[..., None], offset).abs().amax(2) for offset in (graph.offset, wide.offset[:, match]))
-    thickness = local.maximum(far * (wide.spacing[match] / graph.spacing).to(far))
+def _slabs(axes: Tensor, offset: Tensor) -> Tensor:
+    """`Surfels.slabs` along `axes [2, 3, N]`. `offset` has both graphs' neighbours: the local ones may be one line."""
+    thickness = to_frame(axes[..., None], offset).abs().amax(2)
     return (axes / thickness.clamp(min=1e-12)[:, None]).permute(2, 0, 1)
 
 

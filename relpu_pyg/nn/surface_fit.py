@@ -56,7 +56,7 @@ class QuadricFit(nn.Module):
         fine = squash(12 * residual)
         agreement = [2 * squash(2 * residual), fine, 2 * fine.abs(), side, side * side, 2 * squash(2 * back * side)]
         code = torch.cat([*offset_code(local), normal[:2] * (2 * side), torch.stack(agreement)])
-        x, score = self.conv(x, graph.index, code)
+        x, score = self.conv(x, graph.index, code, graph.weight)
 
         tilt, prior, stiffness, falloff = self.head(self.norm(x)).T.split([2, 6, 3, 1])
         frame = _tilted(frame, 0.5 * tilt - 2 * squash(quadric[1:3] / 2))

@@ -12,11 +12,12 @@ from relpu_pyg import ops
 
 
 class Neighborhood(NamedTuple):
-    """A kNN graph: `index [N, k]`, the local `spacing [N]`, and float32 `offset [3, N, k]` in units of it."""
+    """A graph: `index [N, k]`, the local `spacing [N]`, float32 `offset [3, N, k]` in units of it, and edge weights."""
 
     index: Tensor  # type: ignore[assignment]
     offset: Tensor
     spacing: Tensor
+    weight: Tensor | None = None
 
 
 def take(table: Tensor, index: Tensor) -> Tensor:
@@ -55,6 +56,27 @@ def _spacing(index: Tensor, sq_distance: Tensor) -> Tensor:
     """About the square root of the area for each point. The mean is geometric, which limits an outlier's reach."""
     own = (sq_distance.sqrt().mean(1) * 2.7 / index.shape[1] ** 0.5).clamp(min=1e-18)
     return ops.gather(own.log(), index).mean(1).exp().maximum(own / 3)
+
+
+def bridged(graph: Neighborhood, index: Tensor, offset: Tensor, count: int) -> Neighborhood:
+    """The graph with `count` more neighbours for each point, chosen from the candidates `index` at `offset`.
+
+    The best are close to the point but far from the neighbours that it has: on a scan line, those of the next line.
+    One that lies behind those neighbours tells little that is new, and has little weight.
+    """
+    slots, novelty = _bridges(graph.offset, offset, count)
+    offset = torch.cat([graph.offset, offset.gather(2, slots.expand(3, -1, -1))], 2)
+    weight = torch.cat([torch.ones_like(graph.offset[0]), novelty], 1) * (1 + count / graph.index.shape[1])
+    return Neighborhood(torch.cat([graph.index, index.gather(1, slots)], 1), offset, graph.spacing, weight)
+
+
+@ops.held
+def _bridges(known: Tensor, offset: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    sq_length = dot(offset, offset)
+    cross = torch.baddbmm(dot(known, known)[..., None], known.permute(1, 2, 0), offset.transpose(0, 1), alpha=-2)
+    novelty = (cross.amin(1) + sq_length).clamp(min=1e-3) / (sq_length + 1)
+    slots = (novelty / (sq_length + 1))[:, 1:].topk(count, sorted=False).indices + 1
+    return slots, novelty.gather(1, slots)
 
 
 @ops.held

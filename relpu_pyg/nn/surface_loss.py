@@ -19,6 +19,11 @@ class Surface(NamedTuple):
     batch: Tensor
     area: float
 
+    def thinned(self) -> "Surface":
+        """An even quarter. Faces that lie on one another then count once, as they do for points spread over them."""
+        rows = ops.fps(self.pos, self.batch.bincount() // 4, self.batch)
+        return Surface(self.pos[rows], self.normal[rows], self.batch[rows], 4 * self.area)
+
 
 def projection_loss(query: Tensor, moved: Tensor, batch: Tensor, surface: Surface) -> tuple[Tensor, Tensor]:
     """How far `moved [S, M, 3]` is from the surface, and how far along it from the point nearest to `query`.
@@ -36,19 +41,28 @@ def projection_loss(query: Tensor, moved: Tensor, batch: Tensor, surface: Surfac
     return distance.mean(1), ((now - foot).square().sum(2) + 0.03**2).sqrt().mean()
 
 
+def cover_loss(pos: Tensor, batch: Tensor, surface: Surface) -> Tensor:
+    """A Chamfer distance of gross errors alone, for an even `surface` and one point of `pos` for each input point."""
+
+    def beyond(slack: float, a: Tensor, a_batch: Tensor, b: Tensor, b_batch: Tensor) -> Tensor:
+        nearest = ops.gather(b, ops.knn(b, 1, b_batch, a, a_batch).index[:, 0])
+        excess = ((a - nearest).norm(dim=1) - slack).relu()
+        return torch.nn.functional.huber_loss(excess, torch.zeros_like(excess))
+
+    return beyond(0.9, surface.pos, surface.batch, pos, batch) + beyond(0.6, pos, batch, surface.pos, surface.batch)
+
+
 def cell_losses(
     surfels: Surfels, fits: list[tuple[Tensor, Tensor]], batch: Tensor, surface: Surface
 ) -> dict[str, Tensor]:
     """How well each point describes its cell, the samples that are nearer to it than to any other input point.
 
     `area` and `shape` are negative log-likelihoods of their number and their spread. `fit` is their distance from the
-    quadric of each `(frame, quadric)` in `fits`, with a term for the normal. The samples are first thinned evenly, so
-    that faces which lie on one another count once, as they do for the points that will be spread over them.
+    quadric of each `(frame, quadric)` in `fits`, with a term for the normal.
     """
-    rows = ops.fps(surface.pos, surface.batch.bincount() // 4, surface.batch)
-    pos, normal = surface.pos[rows], surface.normal[rows].T.contiguous()
-    owner = ops.knn(surfels.pos, 1, batch, pos, surface.batch[rows]).index[:, 0]
-    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / (4 * surface.area)).log()
+    pos, normal = surface.pos, surface.normal.T.contiguous()
+    owner = ops.knn(surfels.pos, 1, batch, pos, surface.batch).index[:, 0]
+    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / surface.area).log()
     area = torch.nn.functional.poisson_nll_loss(log_count.clamp(max=6), owner.bincount(minlength=len(batch)), full=True)
 
     spacing = surfels.spacing[owner]

@@ -12,7 +12,7 @@ from relpu_pyg import ops
 from relpu_pyg.transforms.surface import crossings, face_normals, sample_surface, slice_mesh
 
 #: How often each pattern is drawn. `raster` is a grid of parallel rays, from a depth camera's to a LiDAR's.
-PATTERNS = {"even": 0.56, "half": 0.07, "random": 0.15, "uneven": 0.05, "lines": 0.09, "raster": 0.08}
+PATTERNS = {"even": 0.52, "half": 0.05, "random": 0.12, "uneven": 0.04, "lines": 0.2, "raster": 0.07}
 #: Outdoor scans are never even, and are noisy twice as often.
 OUTDOOR_PATTERNS = {"half": 0.1, "random": 0.35, "uneven": 0.15, "lines": 0.15, "raster": 0.25}
 #: Dense samples for each input point.
@@ -71,8 +71,8 @@ def simulate_scan(
     spacing = np.sqrt(DENSE)
 
     if pattern in ("lines", "raster"):
-        gap = np.exp(rng.uniform(np.log(3 if pattern == "lines" else 0.5), np.log(sensor.max_gap)))
-        gap = max(gap if rng.random() < 0.6 else min(gap, 10), 1)
+        widest = sensor.max_gap if rng.random() < 0.4 else min(sensor.max_gap, 14)
+        gap = max(np.exp(rng.uniform(*np.sort(np.log([4 if pattern == "lines" else 0.5, widest])))), 1)
         step = spacing / np.sqrt(gap) * (0.85 if pattern == "lines" else 0.7)
         pos, face = _scan_lines(vertices, faces, step * gap, step, pattern == "raster", rng)
         keep = (np.square(pos - center).sum(1) <= sq_radius) & (face_normals(vertices, faces[face])[0][:, 2] > facing)
@@ -84,11 +84,13 @@ def simulate_scan(
         # A lone slice through leaves fills its plane. It would teach that a flat surface is a scan line.
         if gap > 3 and outdoor and np.mean(_loose(faces)[face[keep]]) > 0.05:
             return None
-        # Surface that no line came near, or that lies past the outer lines of an open scan, is not to be invented.
+        # Surface that no line came near is not to be invented, though the lines around an object imply its caps.
         nearest = ops.knn(torch.from_numpy(pos), 1, query=torch.from_numpy(pool[dense])).sq_distance[:, 0].numpy()
-        keep = nearest < (0.8 * step * gap + step) ** 2
-        if len(rows) < len(pool):
-            keep &= (pool[dense, 0] > pos[:, 0].min() - step) & (pool[dense, 0] < pos[:, 0].max() + step)
+        is_open = outdoor or facing > 0
+        keep = nearest < ((0.8 if is_open else 2) * step * gap + step) ** 2
+        if len(rows) < len(pool):  # Nor is surface past the outer lines, where the scan was cut off.
+            past = (pool[dense, 0] < pos[:, 0].min() - step) | (pool[dense, 0] > pos[:, 0].max() + step)
+            keep &= ~(past & (is_open | (np.sqrt(sq_distance[dense]) > np.sqrt(sq_radius) - step * gap)))
         dense, spacing = dense[keep], min(spacing, 2 * step)
     else:
         pos = _scatter(spare, pattern, rng)
