@@ -1,7 +1,8 @@
 """Time each feature on small and large clouds, with its peak memory: `python experiments/benchmark.py [PATTERN ...]`.
 
 A pattern such as `upsample*lidar*` picks cases by name. Each case runs in a process of its own, once to warm up and
-then until two seconds have passed. The peak includes the imports.
+then until two seconds have passed. The peak includes the imports. With the `pyg-ext` extra, the searches and the
+published backbones are also timed as plain PyG on torch-cluster.
 """
 
 import argparse
@@ -14,14 +15,19 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from fnmatch import fnmatch
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 import trimesh
+from baseline import make_plain
+from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Data
 
 from relpu_pyg import create_model, datasets, evaluation, io, list_models, ops, upsample
@@ -29,7 +35,7 @@ from relpu_pyg.models.checkpoint import list_pretrained
 from relpu_pyg.transforms.surface import poisson_sample, sample_surface
 
 #: Prepares a case in a scratch folder, and returns the call to time.
-Case = Callable[[Path], Callable[[], Any]]
+Case = Callable[..., Callable[[], Any]]
 
 
 def shape() -> tuple[np.ndarray, np.ndarray]:
@@ -74,9 +80,7 @@ def command(words: str, size: int, folder: Path) -> Callable[[], Any]:
 def operator(name: str, kind: str, size: int, folder: Path) -> Callable[[], Any]:
     pos = torch.from_numpy(cloud(kind, size)).float()
     calls: dict[str, Callable[[], Any]] = {
-        "knn": lambda: ops.knn(pos, 16),
         "radius": lambda: ops.radius(pos, 0.05, 16),
-        "fps": lambda: ops.fps(pos, size // 3),
         "poisson_disk": lambda: ops.poisson_disk(pos, size // 5),
         "interpolate": lambda: ops.interpolate(pos[::4], pos[::4], pos),
         "chamfer": lambda: ops.chamfer(pos[::2], pos[1::2]),
@@ -84,16 +88,35 @@ def operator(name: str, kind: str, size: int, folder: Path) -> Callable[[], Any]
     return calls[name]
 
 
-def feature_knn(folder: Path) -> Callable[[], Any]:
-    return partial(ops.knn, torch.randn(32 * 256, 64), 16, torch.arange(32).repeat_interleave(256))
+def search(name: str, kind: str, size: int, folder: Path, plain: bool = False) -> Callable[[], Any]:
+    """`knn` or `fps` in one cloud or, for a `kind` such as `64-D`, in patches of 256 random points."""
+    if kind.endswith("-D"):
+        x, batch = torch.randn(size, int(kind[:-2])), torch.arange(size) // 256
+    else:
+        x, batch = torch.from_numpy(cloud(kind, size)).float(), None
+    if not plain:
+        return partial(ops.knn, x, 16, batch) if name == "knn" else partial(ops.fps, x, size // 3)
+    from torch_cluster import fps, knn
+
+    return partial(knn, x, x, 16, batch, batch) if name == "knn" else partial(fps, x, ratio=1 / 3, random_start=False)
 
 
-def training_step(name: str, folder: Path) -> Callable[[], Any]:
-    """Forward and backward for the plain network, on four clouds of 256 points."""
+def training_step(name: str, folder: Path, plain: bool = False) -> Callable[[], Any]:
+    """Forward and backward for the network without ReLPU, on four clouds of 256 points."""
     target, normal = (torch.from_numpy(x).float() for x in sample_surface(*shape(), 1024, np.random.default_rng(0)))
     batch = Batch.from_data_list([Data(pos=target[::4], target=target, target_normal=normal)] * 4, ["target"])
     model = create_model(name, "baseline")
+    if plain:
+        make_plain(model)
     return lambda: model.loss(batch)["loss"].backward()
+
+
+def arithmetic_floor(folder: Path) -> Callable[[], Any]:
+    """One large matrix product with as many multiply-adds as all those of an upsampling."""
+    with patch("relpu_pyg.nn.surface_conv.can_fuse", return_value=False), FlopCounterMode(display=False) as counter:
+        upsample(cloud("even", 2048), device="cpu")
+    a, b = torch.rand(counter.get_total_flops() // (2 * 512**2), 512), torch.rand(512, 512)
+    return partial(torch.mm, a, b, out=torch.empty_like(a))
 
 
 def metrics(disks: bool, folder: Path) -> Callable[[], Any]:
@@ -118,8 +141,10 @@ def cases() -> dict[str, Case]:
     found: dict[str, Case] = {}
     for model in list_pretrained():
         found |= {f"upsample {model} {kind} {n}": partial(in_python, model, kind, n) for kind, n in clouds}
-    for name in ("knn", "radius", "fps", "poisson_disk", "interpolate", "chamfer"):
+    for name in ("radius", "poisson_disk", "interpolate", "chamfer"):
         found |= {f"ops {name} {kind} {n}": partial(operator, name, kind, n) for kind, n in clouds}
+    for name, more in (("knn", [("3-D", 8192), ("64-D", 8192)]), ("fps", [("even", 24_576)])):
+        found |= {f"ops {name} {kind} {n}": partial(search, name, kind, n) for kind, n in clouds + more}
     for name in list_models():
         found[f"backbone {name} upsample 2048"] = partial(in_python, name, "even", 2048)
         found[f"backbone {name} step"] = partial(training_step, name)
@@ -128,21 +153,27 @@ def cases() -> dict[str, Case]:
     for size in (2048, 1_000_000, 10_000_000):
         found[f"command upsample {size}"] = partial(command, "-m relpu_pyg.cli upsample in.laz out.laz", size)
     return found | {
+        "floor relpu-surfnet even 2048": arithmetic_floor,
         "command --help": partial(command, "-m relpu_pyg.cli --help", 2048),
         "command import torch_geometric": partial(command, "-c __import__('torch_geometric')", 2048),
-        "ops knn 64-D 32x256": feature_knn,
         "metrics distances 8192": partial(metrics, False),
         "metrics disks 8192": partial(metrics, True),
         "prepare one mesh": preparation,
     }
 
 
-def measure(name: str) -> tuple[float, float]:
-    """The median seconds and the peak megabytes. Commands on millions of points run only once."""
+def has_baseline(name: str) -> bool:
+    compared = ["ops knn*", "ops fps*", *(f"backbone {model} step" for model in list_models() if model != "surfnet")]
+    return bool(find_spec("torch_cluster")) and any(fnmatch(name, pattern) for pattern in compared)
+
+
+def measure(name: str, plain: bool) -> tuple[float, float]:
+    """The median seconds and the peak megabytes. Commands on millions of points and slow baselines run only once."""
     seconds: list[float] = []
-    with tempfile.TemporaryDirectory() as folder:
-        call = cases()[name](Path(folder))
-        while sum(seconds[1:]) < 2 and not (fnmatch(name, "command*000000") and seconds):
+    with tempfile.TemporaryDirectory() as folder, ops.use_backends("torch_cluster") if plain else nullcontext():
+        call = cases()[name](Path(folder), **({"plain": True} if plain else {}))
+        once = fnmatch(name, "command*000000") or (plain and fnmatch(name, "ops fps*100000"))
+        while sum(seconds[1:]) < 2 and not (once and seconds):
             start = time.perf_counter()
             call()
             seconds.append(time.perf_counter() - start)
@@ -158,11 +189,16 @@ def main() -> None:
         parser.error(f"no case matches; the cases are: {', '.join(cases())}")
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["relpu_pyg.inference", "relpu_pyg.datasets", "relpu_pyg.evaluation"])
-    print(f"| Case, on {torch.get_num_threads()} threads | ms | Peak MB |\n|---|---:|---:|")
+    print(f"| Case, on {torch.get_num_threads()} threads | ms | Peak MB | Plain PyG, ms | Peak MB | Times faster |")
+    print("|---|---:|---:|---:|---:|---:|")
     for name in names:
-        with ProcessPoolExecutor(1, context) as pool:
-            seconds, peak = pool.submit(measure, name).result()
-        print(f"| {name} | {1000 * seconds:,.1f} | {peak:,.0f} |", flush=True)
+        results = []
+        for plain in (False, True)[: 1 + has_baseline(name)]:
+            with ProcessPoolExecutor(1, context) as pool:
+                results.append(pool.submit(measure, name, plain).result())
+        cells = [f"{1000 * seconds:,.1f} | {peak:,.0f}" for seconds, peak in results]
+        cells.append(f"{results[1][0] / results[0][0]:.1f}" if len(results) > 1 else "| |")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,91 @@
+"""The code for accelerators, run on a pretend one that keeps CUDA's rules on mixing devices."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import cKDTree
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch_geometric.data import Batch, Data
+
+from relpu_pyg import Upsampler, create_model, io, list_models
+
+REMOTE = torch.device("ipu")
+
+
+class Remote(torch.Tensor):
+    """Its data is on the host, but it says otherwise."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+    device, is_cpu = REMOTE, False
+
+
+class Accelerator(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, leaves = function.__name__, tree_leaves((args, kwargs))
+        tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
+        remote = any(isinstance(tensor, Remote) for tensor in tensors)
+        if remote and name in ("numpy", "__array__"):
+            raise TypeError("an accelerator's tensor has no NumPy view")
+        indexed = name in ("__getitem__", "__setitem__") and isinstance(args[0], Remote)
+        checked = tree_leaves(args[2:]) if indexed else [] if name in ("to", "copy_") else tensors
+        if remote and any(isinstance(x, torch.Tensor) and not isinstance(x, Remote) and x.dim() for x in checked):
+            raise RuntimeError(f"{name} mixes devices")
+        named = [leaf for leaf in leaves if isinstance(leaf, torch.device) or (isinstance(leaf, str) and leaf == "cpu")]
+        if name == "to":
+            named = named or [tensors[-1].device]
+        remote = name != "cpu" and (named[0] == REMOTE if named else remote)
+        args, kwargs = tree_map(lambda x: "cpu" if x is named[0] else x, (args, kwargs)) if named else (args, kwargs)
+        kind, out = Remote if remote else torch.Tensor, function(*args, **kwargs or {})
+        if not remote and name not in ("to", "cpu"):
+            return out
+        return tree_map_only(torch.Tensor, lambda x: x if isinstance(x, Remote) == remote else x.as_subclass(kind), out)
+
+
+def moved(model):
+    model = copy.deepcopy(model)
+    for module in model.modules():
+        for store in (module._parameters, module._buffers):
+            for name, x in store.items():
+                store[name] = x if x is None else x.detach().to(REMOTE).requires_grad_(x.requires_grad)
+    return model
+
+
+def test_the_pretend_device_keeps_the_rules():
+    with Accelerator():
+        x = torch.ones(3, device=REMOTE)
+        with pytest.raises(RuntimeError, match="mixes devices"):
+            (2 * x) + torch.ones(3)
+        with pytest.raises(TypeError, match="no NumPy view"):
+            x.sin().numpy()
+        assert x.cpu().numpy().sum() == 3
+
+
+@pytest.mark.parametrize("name", list_models())
+def test_the_loss_is_the_same_on_an_accelerator(name, sphere):
+    torch.manual_seed(0)
+    target = torch.from_numpy(sphere(256, even=False)).float() * torch.tensor([1, 2, 3])
+    data = Batch.from_data_list([Data(pos=target[::4], target=target, target_normal=target)] * 2, ["target"])
+    model = create_model(name, **({} if name == "surfnet" else {"width": 0.25})).eval()
+    torch.manual_seed(0)
+    expected = model.loss(data)["loss"].item()
+    with Accelerator():
+        torch.manual_seed(0)
+        loss = moved(model).loss(data.apply(lambda x: x.to(REMOTE)))["loss"]
+    assert isinstance(loss, Remote)
+    assert loss.item() == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["relpu-surfnet", "mpu"])
+def test_upsampling_is_the_same_on_an_accelerator(name, sphere):
+    torch.manual_seed(0)
+    upsampler = Upsampler(create_model(name) if name == "mpu" else name, "cpu")
+    pos = sphere(300, even=False)
+    cloud, options = io.Cloud(pos, {"intensity": pos[:, 0]}), {"ratio": 10, "normals": True, "keep_input": True}
+    expected = upsampler(cloud, **options).pos
+    with Accelerator():
+        upsampler.model = moved(upsampler.model)
+        found = upsampler(cloud, **options).pos
+    assert np.quantile(cKDTree(expected).query(found)[0], 0.9) < 1e-3
