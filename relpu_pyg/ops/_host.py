@@ -1,8 +1,4 @@
-"""What the numba kernels share: argument checks, arrays and threads."""
-
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+"""What the numba kernels share: argument checks and arrays."""
 
 import numpy as np
 import torch
@@ -29,20 +25,3 @@ def cloud_bounds(x: Tensor, batch: Tensor | None, clouds: int = 1) -> np.ndarray
     if ids.shape != (len(x),) or (ids[1:] < ids[:-1]).any():
         raise ValueError("batch must be sorted and have one entry for each point")
     return np.searchsorted(ids, np.arange(max(clouds, ids[-1] + 1 if len(ids) else 0) + 1))
-
-
-def in_threads(kernel: Callable[..., None], count: int, grain: int, *args: Any) -> None:
-    """Call `kernel(start, stop, *args)` over `range(count)` on torch's number of threads, `grain` items or more each.
-
-    Plain threads, unlike numba's own pools, are safe after a fork and under concurrent callers.
-    """
-    threads = min(torch.get_num_threads(), count // grain)
-    if threads < 2:
-        kernel(0, count, *args)
-        return
-    cuts = [count * part // threads for part in range(threads + 1)]
-    with ThreadPoolExecutor(threads - 1) as pool:
-        jobs = [pool.submit(kernel, cuts[part], cuts[part + 1], *args) for part in range(1, threads)]
-        kernel(0, cuts[1], *args)
-        for job in jobs:
-            job.result()

@@ -6,7 +6,8 @@ from numba import njit
 from torch import Tensor
 
 from relpu_pyg.ops._hold import held
-from relpu_pyg.ops._host import as_array, in_threads
+from relpu_pyg.ops._host import as_array
+from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
 
 

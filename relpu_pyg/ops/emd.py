@@ -7,7 +7,8 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 from relpu_pyg.ops._hold import held
-from relpu_pyg.ops._host import as_array, cloud_bounds, in_threads
+from relpu_pyg.ops._host import as_array, cloud_bounds
+from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
 
 _RANGE = 2**26  # Costs are integers up to this, which vectorises the search and keeps prices within 32 bits.

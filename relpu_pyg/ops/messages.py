@@ -8,8 +8,8 @@ from numba import njit
 from torch import Tensor
 from torch.nn.functional import pad
 
-from relpu_pyg.ops._host import in_threads
 from relpu_pyg.ops._lanes import LANES, add_product, add_scaled, inner, load, masked, store
+from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses_triton
 
 Array = np.ndarray

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from relpu_pyg.ops import _kdtree
 from relpu_pyg.ops._hold import held
-from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds, in_threads
+from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
+from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
 
 

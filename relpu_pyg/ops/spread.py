@@ -6,7 +6,8 @@ from numba import njit
 from torch import Tensor
 
 from relpu_pyg.ops._hold import held
-from relpu_pyg.ops._host import as_array, in_threads
+from relpu_pyg.ops._host import as_array
+from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
 
 
@@ -30,7 +31,7 @@ def repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int)
     start, normals, reaches = as_array(pos), as_array(normal.to(pos)), as_array(reach.to(pos))
     now, then, rows = start.copy(), start.copy(), index.contiguous().numpy()
     for _ in range(steps):
-        in_threads(_push, len(rows), 16_384, now, normals, reaches, rows, then)
+        in_threads(_push, len(rows), 2048, now, normals, reaches, rows, then)
         now, then = then, now
     return torch.from_numpy(now - start)[: len(rows)]
 
