@@ -1,7 +1,7 @@
 # The recipe of the shipped weights relpu-surfnet-fast:
 #   relpu train --cfg experiments/configs/surfnet-fast.yaml --data FOLDER_OF_MESHES
 out: runs/relpu-surfnet-fast
-model: {name: surfnet, mode: parallel, channels: 32, hidden: 16, depth: 1, fits: 2, k: 10, bridges: 0, anchors: 4, rounds: 1}
+model: {name: surfnet, mode: parallel, channels: 32, hidden: 16, depth: 1, fits: 2, k: 10, bridges: 4, anchors: 4, rounds: 1}
 scans:
   # Furniture is most of the collection, and has many hidden faces, so it is drawn less often than its number.
   mesh_shares:

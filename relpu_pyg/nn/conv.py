@@ -4,15 +4,19 @@ Each takes its graph as `index [M, k]`, the neighbours that `ops.knn` or `ops.ra
 one node is applied to the nodes rather than to the edges, which gives the same result for a k-th of the work.
 """
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch_geometric.nn import MessagePassing
 
 from relpu_pyg import ops
 from relpu_pyg.nn.aggregation import FixedDegreeAggregation
-from relpu_pyg.nn.linear import SplitLinear, mlp
+from relpu_pyg.nn.linear import SplitLinear, fold_norm, mlp
+from relpu_pyg.ops.backends import uses
+from relpu_pyg.ops.maximum import neighbor_max
 
 
 class NeighborConv(MessagePassing):
@@ -21,28 +25,38 @@ class NeighborConv(MessagePassing):
     A subclass overrides `edge`, and calls `send` from its own `forward`.
     """
 
+    #: Whether `edge` treats each node alone in training too, as it does not with a batch norm inside.
+    separable = True
+
     def __init__(self, reduce: Literal["max", "mean", "sum"] = "max") -> None:
         super().__init__(aggr=FixedDegreeAggregation(reduce), node_dim=0)
 
-    def send(self, index: Tensor, source: Tensor, center: Tensor | None = None) -> Tensor:
-        """Send `source [N, C]` along the graph to the M nodes that hold `center [M, D]`."""
-        center = source.new_empty(len(index), 0) if center is None else center
-        blocks: Any = [(index, center)]
-        if not self.training and not torch.compiler.is_compiling():  # Edges then stay in the cache, and memory is flat.
-            rows = max(1, (1 << (12 if index.is_cpu else 20)) // index.shape[1])
-            blocks = zip(index.split(rows), center.split(rows), strict=True)
+    def send(self, index: Tensor, source: Tensor, *own: Tensor) -> Tensor:
+        """Send `source [N, C]` to M nodes, whose `own` tensors are `[M, D]`, or `[M, k, D]` for their edges."""
+        if type(self).edge is NeighborConv.edge and self.aggr_module.reduce_name == "max" and not uses("torch_scatter"):
+            return neighbor_max(source, index)
+        blocks = _blocks(index, *own) if self.separable or not self.training else [(index, *own)]
         out = [
-            self.propagate(ops.to_edge_index(part), source=(source, None), center=own, size=(len(source), len(part)))
-            for part, own in blocks
+            self.propagate(ops.to_edge_index(part), source=(source, None), own=rest, size=(len(source), len(part)))
+            for part, *rest in blocks
         ]
         return torch.cat(out) if len(out) > 1 else out[0]
 
-    def message(self, source_j: Tensor, center: Tensor) -> Tensor:
-        return self.edge(source_j.unflatten(0, (len(center), -1)), center[:, None]).flatten(0, 1)
+    def message(self, source_j: Tensor, own: list[Tensor], size_i: int) -> Tensor:
+        own = [x[:, None] if x.dim() == 2 else x for x in own]
+        return self.edge(source_j.unflatten(0, (size_i, -1)), *own).flatten(0, 1)
 
-    def edge(self, source: Tensor, center: Tensor) -> Tensor:
-        """Messages `[M, k, C']` from the neighbours' `source [M, k, C]` and the nodes' own `center [M, 1, D]`."""
+    def edge(self, source: Tensor, *own: Any) -> Tensor:
+        """Messages `[M, k, C']` from the neighbours' `source [M, k, C]` and the nodes' `own [M, 1 or k, D]`."""
         return source
+
+
+def _blocks(edges: Tensor, *others: Tensor) -> Iterable[tuple[Tensor, ...]]:
+    """Runs of nodes, from tensors `[M, k, ...]` and `[M, ...]`. A run's edges stay in the cache, and memory is flat."""
+    if torch.compiler.is_compiling():
+        return [(edges, *others)]
+    rows = max(1, (1 << (12 if edges.is_cpu else 20)) // edges.shape[1])
+    return zip(*(x.split(rows) for x in (edges, *others)), strict=True)
 
 
 class LinearEdgeConv(NeighborConv):
@@ -116,6 +130,8 @@ class SetAbstractionConv(NeighborConv):
 class VectorAttentionConv(NeighborConv):
     """PUCRN's attention. Unlike Point Transformer's, the value is the centre's own: neighbours only set the weights."""
 
+    separable = False
+
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__("sum")
         self.query, self.key, self.value = (nn.Linear(channels, channels) for _ in range(3))
@@ -125,14 +141,20 @@ class VectorAttentionConv(NeighborConv):
         )
 
     def forward(self, x: Tensor, pos: Tensor, index: Tensor) -> Tensor:
-        source, center = torch.cat([pos, self.key(x)], 1), torch.cat([pos, self.query(x)], 1)
-        return self.value(x) + self.send(index, source, center)
+        offset = pos[:, None] - ops.gather(pos, index)
+        return self.value(x) + self.send(index, -self.key(x), self.query(x), offset)
 
-    def edge(self, source: Tensor, center: Tensor) -> Tensor:
-        offset, relation = (center - source).flatten(0, 1).split([3, source.shape[2] - 3], 1)
-        code = self.position(offset)
-        weight = self.attention(relation + code).unflatten(0, source.shape[:2]).softmax(1)
-        return weight * code.view_as(weight)
+    def edge(self, source: Tensor, center: Tensor, offset: Tensor) -> Tensor:
+        first = fold_norm(self.position[0], self.position[1], offset)
+        code = self.position[3](F.linear(offset.flatten(0, 1), *first).relu_()).view_as(source)
+        relation = (source + center).add_(code)
+        second = fold_norm(self.attention[0], self.attention[1], relation)
+
+        def pooled(relation: Tensor, code: Tensor) -> Tensor:
+            logit = self.attention[3](F.linear(relation.flatten(0, 1), *second).relu_())
+            return (logit.view_as(code).softmax(1) * code).sum(1, keepdim=True)
+
+        return torch.cat([pooled(*block) for block in _blocks(relation, code)])
 
 
 class PointConv(NeighborConv):
@@ -146,12 +168,12 @@ class PointConv(NeighborConv):
         self.out = mlp(hidden * kernels, out_channels)
 
     def forward(self, x: Tensor, pos: Tensor, index: Tensor) -> Tensor:
-        placed = self.lin.part(0, pos)
-        source = torch.cat([pos, placed + self.lin.part(1, pos) + self.lin.part(2, x)], 1)
-        return self.send(index, source, torch.cat([pos, placed - self.lin.bias], 1))
+        placed, offset = self.lin.part(0, pos), ops.gather(pos, index) - pos[:, None]
+        source = placed + self.lin.part(1, pos) + self.lin.part(2, x)
+        weight = self.kernel(offset.flatten(0, 1)).unflatten(0, index.shape)
+        return self.out(self.send(index, source, self.lin.bias - placed, weight))
 
-    def edge(self, source: Tensor, center: Tensor) -> Tensor:
+    def edge(self, source: Tensor, center: Tensor, weight: Tensor) -> Tensor:
         # The sum of outer products is one matrix product, which leaves a single message for each node.
-        offset, x = (source - center).flatten(0, 1).split([3, source.shape[2] - 3], 1)
-        x, weight = (value.unflatten(0, source.shape[:2]) for value in (self.mlp(x.relu()), self.kernel(offset)))
-        return self.out((weight.mT @ x).flatten(1))[:, None]
+        x = self.mlp((source + center).relu_().flatten(0, 1)).unflatten(0, source.shape[:2])
+        return (weight.mT @ x).flatten(1)[:, None]

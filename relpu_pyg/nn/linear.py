@@ -1,6 +1,7 @@
 """Linear layers whose input is a concatenation, applied a part at a time."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,41 @@ def mlp(*channels: int, plain_last: bool = False) -> nn.Sequential:
     """Linear layers through the given widths, each followed by a ReLU, except the last if `plain_last`."""
     layers = [layer for pair in pairwise(channels) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
     return nn.Sequential(*(layers[:-1] if plain_last else layers))
+
+
+def fold_norm(linear: Any, norm: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight and bias of the one linear map that is `norm(linear(x))`, for a `BatchNorm1d` and `x [..., C]`.
+
+    In training, the statistics come from the covariance of `x`, which saves every pass over a wider output.
+    """
+    mean, variance = norm.running_mean, norm.running_var
+    if norm.training:
+        with torch.autocast(x.device.type, enabled=False):
+            center, covariance = _Moments.apply(x.flatten(0, -2).to(mean.dtype))
+            mean, variance = linear(center), ((linear.weight @ covariance) * linear.weight).sum(1).clamp(min=0)
+        count = x.shape[:-1].numel()
+        norm.running_mean.lerp_(mean.detach(), norm.momentum)
+        norm.running_var.lerp_(variance.detach() * (count / max(count - 1, 1)), norm.momentum)
+        norm.num_batches_tracked += 1
+    scale = norm.weight * (variance + norm.eps).rsqrt()
+    return linear.weight * scale[:, None], (linear.bias - mean) * scale + norm.bias
+
+
+class _Moments(torch.autograd.Function):
+    """The mean and covariance of rows. Its backward pass is one product, where autograd's is two and four sums."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        mean = x.mean(0)
+        ctx.save_for_backward(x, mean)
+        parts = (part - mean for part in x.split(8192 if x.is_cpu else len(x)))
+        return mean, torch.stack([part.T @ part for part in parts]).sum(0) / len(x)
+
+    @staticmethod
+    def backward(ctx: Any, d_mean: Tensor, d_covariance: Tensor) -> Tensor:
+        x, mean = ctx.saved_tensors
+        both = (d_covariance + d_covariance.T) / len(x)
+        return torch.addmm(d_mean / len(x) - mean @ both, x, both)
 
 
 def xavier_init(module: nn.Module) -> None:

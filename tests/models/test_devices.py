@@ -39,7 +39,7 @@ class Accelerator(TorchFunctionMode):
         remote = name != "cpu" and (named[0] == REMOTE if named else remote)
         args, kwargs = tree_map(lambda x: "cpu" if x is named[0] else x, (args, kwargs)) if named else (args, kwargs)
         kind, out = Remote if remote else torch.Tensor, function(*args, **kwargs or {})
-        if not remote and name not in ("to", "cpu"):
+        if isinstance(out, torch.Size) or (not remote and name not in ("to", "cpu")):
             return out
         return tree_map_only(torch.Tensor, lambda x: x if isinstance(x, Remote) == remote else x.as_subclass(kind), out)
 

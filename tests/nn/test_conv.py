@@ -1,5 +1,6 @@
 """Each layer against its published formula, written out edge by edge."""
 
+import copy
 import math
 
 import pytest
@@ -60,12 +61,19 @@ def test_dense_gcn_conv(graph):
     assert_close(conv(x, index), torch.cat([e1, e2, e3], 2).amax(1))
 
 
-def test_vector_attention(graph):
+def test_vector_attention_its_gradients_and_its_running_statistics(graph):
     x, pos, index, training = graph
-    conv = nn.VectorAttentionConv(6, 10).train(training)
-    code = on_edges(conv.position, centers(pos) - pos[index])
-    weight = on_edges(conv.attention, centers(conv.query(x)) - conv.key(x)[index] + code).softmax(1)
-    assert_close(conv(x, pos, index), (weight * (centers(conv.value(x)) + code)).sum(1))
+    x, pos, conv = x.double().requires_grad_(), pos.double().requires_grad_(), nn.VectorAttentionConv(6, 10).double()
+    for tensor in (*conv.parameters(), conv.position[1].running_mean, conv.attention[1].running_var):
+        tensor.data.add_(torch.rand_like(tensor))
+    plain = copy.deepcopy(conv.train(training))
+    code = on_edges(plain.position, centers(pos) - pos[index])
+    weight = on_edges(plain.attention, centers(plain.query(x)) - plain.key(x)[index] + code).softmax(1)
+    found, expected = conv(x, pos, index), (weight * (centers(plain.value(x)) + code)).sum(1)
+    assert_close(found, expected)
+    assert_close(conv.state_dict(), plain.state_dict())
+    pairs, upstream = ((found, conv), (expected, plain)), torch.randn_like(x)
+    assert_close(*(torch.autograd.grad(out, [x, pos, *layer.parameters()], upstream) for out, layer in pairs))
 
 
 def test_point_conv(graph):
@@ -82,6 +90,15 @@ def test_max_aggregation_gradient_and_nan():
     ours, torchs = pool(x, dim_size=7), x.view(7, 5, 19).amax(1)
     assert_close(torch.autograd.grad(ours, x, weight), torch.autograd.grad(torchs, x, weight))
     assert pool(x.index_fill(0, torch.tensor([2]), math.nan), dim_size=7).isnan().all(1).tolist() == [1] + [0] * 6
+
+
+def test_neighbor_max_and_its_gradient(graph):
+    x, _, index, _ = graph
+    found, expected = nn.NeighborConv().send(index[:50], x.requires_grad_()), x[index[:50]].amax(1)
+    assert_close(found, expected)
+    assert_close(*(torch.autograd.grad(out, x, expected.detach()) for out in (found, expected)))
+    with pytest.raises(IndexError, match="rows from 0 to 599"):
+        nn.NeighborConv().send(index + 1, x)
 
 
 def test_repulsion_of_a_lattice():

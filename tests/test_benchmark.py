@@ -1,0 +1,33 @@
+"""The benchmark's baseline must compute what our layers do, or its times would say nothing."""
+
+import copy
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+
+from relpu_pyg import create_model
+
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+
+
+@pytest.mark.parametrize("name", ["mpu", "pugcn", "dispu", "pucrn", "punet"])
+def test_plain_pyg_gives_our_points_and_gradients(name):
+    torch.manual_seed(0)
+    pos, ours = torch.rand(96, 3).double(), create_model(name, "baseline", width=0.25).double()
+    plain = copy.deepcopy(ours)
+    runpy.run_path(str(EXPERIMENTS / "baseline.py"))["make_plain"](plain)
+    assert any("forward" in vars(module) for module in plain.modules())
+    found, expected = ours(pos).pos, plain(pos).pos
+    torch.testing.assert_close(found, expected)
+    pairs = (found, ours), (expected, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(out.sin().sum(), list(model.parameters())) for out, model in pairs)
+    )
+
+
+def test_a_case_runs(monkeypatch):
+    monkeypatch.syspath_prepend(EXPERIMENTS)
+    benchmark = runpy.run_path(str(EXPERIMENTS / "benchmark.py"))
+    assert benchmark["cases"]()["ops knn lidar 2048"](None)().index.shape == (2048, 16)
