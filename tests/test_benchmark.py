@@ -1,7 +1,7 @@
 """The benchmark's baseline must compute what our layers do, or its times would say nothing."""
 
 import copy
-import runpy
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -9,15 +9,19 @@ import torch
 
 from relpu_pyg import create_model
 
-EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+
+@pytest.fixture
+def benchmark(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "experiments")
+    return import_module("benchmark")
 
 
 @pytest.mark.parametrize("name", ["mpu", "pugcn", "dispu", "pucrn", "punet"])
-def test_plain_pyg_gives_our_points_and_gradients(name):
+def test_plain_pyg_gives_our_points_and_gradients(name, benchmark):
     torch.manual_seed(0)
     pos, ours = torch.rand(96, 3).double(), create_model(name, "baseline", width=0.25).double()
     plain = copy.deepcopy(ours)
-    runpy.run_path(str(EXPERIMENTS / "baseline.py"))["make_plain"](plain)
+    benchmark.make_plain(plain)
     assert any("forward" in vars(module) for module in plain.modules())
     found, expected = ours(pos).pos, plain(pos).pos
     torch.testing.assert_close(found, expected)
@@ -27,7 +31,5 @@ def test_plain_pyg_gives_our_points_and_gradients(name):
     )
 
 
-def test_a_case_runs(monkeypatch):
-    monkeypatch.syspath_prepend(EXPERIMENTS)
-    benchmark = runpy.run_path(str(EXPERIMENTS / "benchmark.py"))
-    assert benchmark["cases"]()["ops knn lidar 2048"](None)().index.shape == (2048, 16)
+def test_a_case_runs(benchmark):
+    assert benchmark.cases()["ops knn lidar 2048"](None)().index.shape == (2048, 16)
