@@ -2,9 +2,12 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import trimesh
 
 from relpu_pyg import io
 from relpu_pyg.cli import main
@@ -18,20 +21,81 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
 
 
+def run_commands(page, *, only="relpu "):
+    lines = re.split(r"\n| && ", "".join(blocks(page, "sh")))
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(only)]
+    assert commands
+    for words in commands:
+        assert main(words + ["--smoke"] * (words[0] == "train")) == 0, words
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch, sphere):
+    """The files and arrays that the manual speaks of, all of one small ellipsoid."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_BACKBONES", dict(registry._BACKBONES))
+    axes = [1, 0.8, 0.6]
+    sparse, dense, mesh = sphere(256) * axes, sphere(1024) * axes, trimesh.creation.icosphere(2).apply_scale(axes)
+    for folder in ("out", "gt_8192", "poisson_2048", "meshes", "scans", "my_shapes"):
+        Path(folder).mkdir()
+    for name in ("cow.off", "part.off", "meshes/cow.off", "my_shapes/cow.off"):
+        mesh.export(name)
+    for name in ("scan.laz", "scan.ply", "sparse.xyz", "poisson_2048/cow.xyz", "scans/cow.ply"):
+        io.write(name, io.Cloud(sparse, {"classification": np.arange(256, dtype=np.uint8) % 4}))
+    for name in ("dense.ply", "dense.xyz", "gt_8192/cow.xyz"):
+        io.write(name, io.Cloud(dense))
+    shutil.copytree(ROOT / "experiments" / "configs", "experiments/configs")
+    return {"sparse": sparse, "pos": sparse, "dense": dense, "pred": dense, "gt": dense, "__name__": __name__}
+
+
 def test_readme(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for command in re.split(r"\n| && ", "".join(blocks("README.md", "sh"))):
-        if command.startswith("relpu "):
-            assert main(shlex.split(command)[1:]) == 0
+    run_commands("README.md")
     exec("".join(blocks("README.md", "python")), names := {})
     assert len(io.read("dense.ply")) == len(names["dense"]) == 8192
 
 
-@pytest.mark.parametrize(("page", "name", "size"), [("upsampling", "dense", 4000), ("reuse", "graph", 512)])
-def test_python_examples(monkeypatch, page, name, size):
-    monkeypatch.setattr(registry, "_BACKBONES", dict(registry._BACKBONES))
-    exec("".join(blocks(f"docs/{page}.md", "python")), names := {"__name__": __name__})
-    assert len(names[name]) == size
+@pytest.mark.parametrize(
+    ("page", "expression", "expected"),
+    [
+        ("upsampling", "len(dense)", 4000),
+        ("reuse", "len(graph)", 512),
+        ("models", "len(out.pos)", 2000),
+        ("backends", "len(dense)", 4000),
+        ("formats", "len(io.read('ground.ply'))", 64),
+        ("evaluation", "scores['cd'], len(baseline)", (0, 1024)),
+        ("saliency", "len(scores), len(exact)", (256, 100)),
+        ("viewing", "'<html' in text", True),
+    ],
+)
+def test_python_examples(files, monkeypatch, page, expression, expected):
+    if page == "backends":
+        pytest.importorskip("triton")
+        monkeypatch.delenv("TRITON_INTERPRET", raising=False)  # The interpreter would take many minutes.
+    shutil.copy("dense.xyz", "out/cow.xyz")
+    exec("".join(blocks(f"docs/{page}.md", "python")), files)
+    assert eval(expression, files) == expected
+
+
+@pytest.mark.parametrize(
+    ("page", "only"),
+    [
+        ("results", "relpu "),
+        ("evaluation", "relpu "),
+        ("viewing", "relpu view"),
+        ("viewing", "relpu mesh"),
+        ("datasets", "relpu prepare"),
+        ("saliency", "relpu saliency dense"),
+        ("upsampling", "relpu upsample scan.laz"),
+        ("training", "relpu train --init"),
+    ],
+)
+def test_commands(files, page, only):
+    if only == "relpu mesh":
+        pytest.importorskip("open3d", exc_type=ImportError)
+    if page == "evaluation":
+        shutil.copy("dense.xyz", "out/cow.xyz")
+    run_commands(f"docs/{page}.md", only=only)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,10 +7,11 @@ from importlib import import_module
 
 from torch import Tensor
 
+_EXTENSIONS = "pip install --no-build-isolation torch-cluster torch-scatter, which is the extra pyg-ext"
 #: Each back end's package, and what installs it.
 BACKENDS = {
-    "torch_cluster": 'pip install --no-build-isolation "relpu-pyg[pyg-ext]"',
-    "torch_scatter": 'pip install --no-build-isolation "relpu-pyg[pyg-ext]"',
+    "torch_cluster": _EXTENSIONS,
+    "torch_scatter": _EXTENSIONS,
     "triton": "pip install triton",
 }
 
