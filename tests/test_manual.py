@@ -50,9 +50,11 @@ def files(tmp_path, monkeypatch, sphere):
 
 def test_readme(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_commands("README.md")
+    run_commands("README.md", only=("relpu example", "relpu upsample", "relpu view", "relpu evaluate"))
     exec("".join(blocks("README.md", "python")), names := {})
     assert len(io.read("dense.ply")) == len(names["dense"]) == 8192
+    pytest.importorskip("open3d", exc_type=ImportError)
+    run_commands("README.md", only="relpu mesh")
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def _open3d() -> ModuleType:
         import open3d
     except ImportError as error:
         raise ImportError(
-            f"meshing needs Open3D ({error}): install the `mesh` extra, "
+            f"meshing needs Open3D ({error}): install the `mesh` extra or `pip install open3d`, "
             "and on Debian or Ubuntu the packages libegl1 libgl1 libusb-1.0-0"
         ) from error
     return open3d

@@ -36,7 +36,10 @@ def read_config(
     elif init and data:
         args = FINE_TUNE + (["--pairs.dataset=generated"] if describe_weights(init)["patch_size"] else FINE_TUNE_SCANS)
     else:
-        raise ValueError("give --init WEIGHTS and --data FOLDER to fine-tune, or --cfg FILE to train from a recipe")
+        raise ValueError(
+            "give --init WEIGHTS and --data FOLDER to fine-tune, or --cfg FILE to train from a recipe, "
+            "such as those in experiments/configs"
+        )
     paired = _parse(args).pairs is not None
     if smoke:
         args += SMOKE + (SMOKE_PAIRS if paired else SMOKE_SCANS)
