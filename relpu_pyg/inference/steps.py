@@ -47,7 +47,7 @@ def describe_tile(model: ReLPU, points: np.ndarray, own: int, seed: int, inside:
     pos, role = points["pos"].copy(), np.full(len(points), Role.DUPLICATE, np.uint8)
     rows = distinct_rows(pos)
     role[rows] = np.where(find_strays(pos[rows]), Role.STRAY, Role.SURFACE)
-    rows = np.flatnonzero(role == Role.SURFACE)
+    rows = _near_together(pos, np.flatnonzero(role == Role.SURFACE))
     surface, row = _tensor(model, pos[rows]), _tensor(model, points["row"][rows])
     if isinstance(model.backbone, SurfNet):
         batch = torch.zeros_like(row)
@@ -77,8 +77,9 @@ def fill_tile(
     The halo gets its children too, exactly as in its own tile, so that those along a seam make room for each other.
     """
     rows = np.flatnonzero(described["role"] == Role.SURFACE)
-    pos, counts = _tensor(model, points["pos"][rows]), _tensor(model, plan["count"][rows])
     mine = int(np.searchsorted(rows, own))
+    rows = np.concatenate([_near_together(points["pos"], part) for part in np.split(rows, [mine])])
+    pos, counts = _tensor(model, points["pos"][rows]), _tensor(model, plan["count"][rows])
     if not (count := int(counts[:mine].sum())):
         new = pos[:0]
     elif isinstance(model.backbone, SurfNet):
@@ -97,6 +98,11 @@ def fill_tile(
     index, sq_distance = (found.cpu().numpy() for found in ops.knn(pos, 4, query=new))
     index = np.concatenate([rows[index], strays[:, None].repeat(4, 1)])
     return Cloud(dense, transfer(fields, index, np.sqrt(np.concatenate([sq_distance, np.zeros((len(strays), 4))]))))
+
+
+def _near_together(pos: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows in an order in which a point's neighbours are still in the cache."""
+    return rows[ops.morton_order(torch.from_numpy(pos[rows])).numpy()]
 
 
 def _tensor(model: ReLPU, values: np.ndarray) -> Tensor:

@@ -1,6 +1,7 @@
 """`surfnet`: estimate the surface around each input point, then spread new points over it."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,17 @@ from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn.surface_conv import SurfaceConv
 from relpu_pyg.nn.surface_fit import Fit, QuadricFit, offset_code
-from relpu_pyg.nn.surface_frames import Neighborhood, bridged, dot, neighborhood, principal_frames, take, to_frame
+from relpu_pyg.nn.surface_frames import (
+    Neighborhood,
+    blocks,
+    bridged,
+    dot,
+    join,
+    neighborhood,
+    principal_frames,
+    take,
+    to_frame,
+)
 from relpu_pyg.nn.surface_loss import Surface, cell_losses, cover_loss, projection_loss
 from relpu_pyg.nn.surface_projection import SurfaceProjection, Surfels
 from relpu_pyg.nn.surface_sampling import cell_areas, cell_shares, deal_children, seed_children, split_children
@@ -25,8 +36,6 @@ OVERLAP = 1.25
 #: The neighbours that push a new point.
 CROWD = 8
 LOSS_WEIGHTS = {"distance": 1, "drift": 0.4, "cover": 0.6, "fit": 0.3, "area": 0.08, "shape": 0.015}
-#: Points projected at once. On a CPU, their messages should stay in the cache.
-CPU_BLOCK, GPU_BLOCK = 4096, 262_144
 
 
 class SurfEncoder(nn.Module):
@@ -50,14 +59,19 @@ class SurfEncoder(nn.Module):
         graph = neighborhood(pos, batch, self.k, self.start.weight.dtype) if graph is None else graph
         frame = principal_frames(graph.offset) if frame is None else frame
         zoom = (graph.spacing / (graph.spacing if unit is None else unit)).log().clamp(-3, 5).to(frame.dtype)
-        other = take(frame, graph.index)
-        back = offset_code(to_frame(other, graph.offset))[0]
-        side = dot(frame[2, ..., None], other[2])
-        code = torch.cat([*offset_code(to_frame(frame[..., None], graph.offset)), back, torch.stack([side, side**2])])
+        codes = [(rows, _edge_code(frame[..., rows, None], frame, graph.at(rows))) for rows in blocks(pos)]
         x = self.start(zoom[:, None])
         for conv in self.convs:
-            x, _ = conv(x, graph.index, code)
+            u = cast(SurfaceConv, conv).sources(x)
+            x = join([conv(x[rows], u, graph.index[rows], code)[0] for rows, code in codes])
         return x
+
+
+def _edge_code(own: Tensor, frames: Tensor, graph: Neighborhood) -> Tensor:
+    """Each offset as both of its ends see it, and how well their normals agree."""
+    other = take(frames, graph.index)
+    back, side = offset_code(to_frame(other, graph.offset))[0], dot(own[2], other[2])
+    return torch.cat([*offset_code(to_frame(own, graph.offset)), back, torch.stack([side, side**2])])
 
 
 @register_backbone("surfnet")
@@ -161,7 +175,7 @@ class SurfNet(Backbone):
         levels = max(0, round(math.log(ratio / 4, 4) - 0.01))
         present = -(-counts // 4**levels)
         pos, parent = seed_children(surfels, present, row, seed, OVERLAP)
-        normal, size = surfels.frame[parent, 2], CPU_BLOCK if pos.is_cpu else GPU_BLOCK
+        normal, surfels = surfels.frame[parent, 2], surfels.column_major()
 
         def crowd(pos: Tensor, level: int) -> Tensor:
             return torch.cat([pos, surfels.pos]) if avoid_input and not level else pos
@@ -174,8 +188,8 @@ class SurfNet(Backbone):
             index = ops.knn(crowd(pos, level), 1 + CROWD, child_batch).index[: len(pos), 1:]
             pos = pos + ops.repel(crowd(pos, level), normal, factor * reach, index, steps)
             anchors = ops.knn(surfels.pos, self.project.k, batch, pos, child_batch).index
-            blocks = zip(pos.split(size), anchors.split(size), strict=True)
-            pos, normal = map(torch.cat, zip(*(self.project(surfels, *block) for block in blocks), strict=True))
+            parts = [self.project(surfels, pos[rows], anchors[rows]) for rows in blocks(pos)]
+            pos, normal = map(join, zip(*parts, strict=True))
             if level:
                 coarse, present = present, -(-counts // 4 ** (level - 1))
                 offset, source = split_children(surfels, coarse, present, row, seed + level)

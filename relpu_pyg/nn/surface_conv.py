@@ -30,10 +30,18 @@ class SurfaceConv(MessagePassing):
         nn.init.normal_(self.edge.weight, std=0.4)
         nn.init.normal_(self.gate.weight, std=0.4)
 
-    def forward(self, x: Tensor, index: Tensor, code: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """New features `[N, C]` and edge scores `[N, k]`, from `index` and `weight [N, k]`, and `code [F, N, k]`."""
-        y = self.norm(x)
-        u, v = self.source(y), self.target(y)
+    def sources(self, x: Tensor) -> Tensor:
+        """U x, for all nodes."""
+        return self.source(self.norm(x))
+
+    def forward(
+        self, x: Tensor, u: Tensor, index: Tensor, code: Tensor, weight: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """New features `[N, C]` and edge scores `[N, k]` of any N nodes.
+
+        `index [N, k]` holds rows of the `sources` u. The edges have `code [F, N, k]` and `weight [N, k]`.
+        """
+        v = self.target(self.norm(x))
         gate = torch.addmm(self.gate.bias[:, None], self.gate.weight, code.flatten(1)).unflatten(1, index.shape)
         gate = gate if weight is None else gate * weight
         if u.dtype == code.dtype and can_fuse(u):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from relpu_pyg.nn.surface_conv import SurfaceConv
-from relpu_pyg.nn.surface_frames import Neighborhood, dot, squash, take, to_frame
+from relpu_pyg.nn.surface_frames import Neighborhood, blocks, dot, join, squash, take, to_frame
 
 
 class Fit(NamedTuple):
@@ -48,22 +48,33 @@ class QuadricFit(nn.Module):
 
     def forward(self, x: Tensor, graph: Neighborhood, fit: Fit) -> tuple[Tensor, Fit]:
         frame, quadric, local = fit
+        shared = self.conv.sources(x), torch.cat([frame[2], quadric[:1]])
+        parts = [
+            self._refit(x[rows], graph.at(rows), Fit(frame[..., rows], quadric[:, rows], local[:, rows]), *shared)
+            for rows in blocks(x)
+        ]
+        x, frame, quadric, local = map(join, zip(*parts, strict=True), (0, 2, 1, 1))
+        return x, Fit(frame, quadric, local)
+
+    def _refit(self, x: Tensor, graph: Neighborhood, fit: Fit, u: Tensor, planes: Tensor) -> tuple[Tensor, ...]:
+        """One block of points. `u` and `planes [4, N]`, a normal and a height, are those of all points."""
+        frame, quadric, local = fit
         residual = local[2] - height(quadric[..., None], local[0], local[1])
-        other = take(torch.cat([frame[2], quadric[:1]]), graph.index)
+        other = take(planes, graph.index)
         normal = to_frame(frame[..., None], other[:3])
         side = normal[2]
         back = dot(other[:3], graph.offset) + other[3]
         fine = squash(12 * residual)
         agreement = [2 * squash(2 * residual), fine, 2 * fine.abs(), side, side * side, 2 * squash(2 * back * side)]
         code = torch.cat([*offset_code(local), normal[:2] * (2 * side), torch.stack(agreement)])
-        x, score = self.conv(x, graph.index, code, graph.weight)
+        x, score = self.conv(x, u, graph.index, code, graph.weight)
 
         tilt, prior, stiffness, falloff = self.head(self.norm(x)).T.split([2, 6, 3, 1])
         frame = _tilted(frame, 0.5 * tilt - 2 * squash(quadric[1:3] / 2))
         local = to_frame(frame[..., None], graph.offset)
         logit = 2 * score - (1 + dot(local, local)).log() * (3 + 2 * falloff.T)
         ridge = (8 * squash(stiffness / 3) - 4.5).clamp(min=-10).exp()[[0, 1, 1, 2, 2, 2]]
-        return x, Fit(frame, _least_squares(local, logit.softmax(1), ridge, 0.2 * prior), local)
+        return x, frame, _least_squares(local, logit.softmax(1), ridge, 0.2 * prior), local
 
 
 def _tilted(frame: Tensor, slope: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 Geometry here is channel-first (offsets `[3, N, k]`, frames `[3, 3, N]`), so that each component is one long vector.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,20 @@ class Neighborhood(NamedTuple):
     offset: Tensor
     spacing: Tensor
     weight: Tensor | None = None
+
+    def at(self, rows: slice) -> "Neighborhood":
+        weight = None if self.weight is None else self.weight[rows]
+        return Neighborhood(self.index[rows], self.offset[:, rows], self.spacing[rows], weight)
+
+
+def blocks(x: Tensor) -> list[slice]:
+    """Runs of the rows of `x` to work on at once. On a CPU, their edges should stay in the cache."""
+    size = 4096 if x.is_cpu else 262_144
+    return [slice(start, start + size) for start in range(0, len(x), size)]
+
+
+def join(parts: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim)
 
 
 def take(table: Tensor, index: Tensor) -> Tensor:

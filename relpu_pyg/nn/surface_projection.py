@@ -30,6 +30,11 @@ class Surfels(NamedTuple):
     slabs: Tensor
     x: Tensor
 
+    def column_major(self) -> "Surfels":
+        """The same values, stored as the projection reads them. Each of its calls would otherwise copy them all."""
+        frame = self.frame.permute(1, 2, 0).contiguous().permute(2, 0, 1)
+        return self._replace(pos=self.pos.T.contiguous().T, frame=frame, quadric=self.quadric.T.contiguous().T)
+
     def cell_area(self) -> Tensor:
         """The area of each cell, in the units of `pos`."""
         return self.cell[:, 0].double().exp() * self.spacing.double().square()

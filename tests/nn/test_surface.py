@@ -2,10 +2,12 @@ import pytest
 import torch
 
 from relpu_pyg import ops
-from relpu_pyg.models import load_model
+from relpu_pyg.models import load_model, surfnet
+from relpu_pyg.nn import surface_fit
 from relpu_pyg.nn.surface_conv import SurfaceConv
 from relpu_pyg.nn.surface_fit import _least_squares, height
-from relpu_pyg.nn.surface_loss import Surface, projection_loss
+from relpu_pyg.nn.surface_frames import bridged, neighborhood
+from relpu_pyg.nn.surface_loss import Surface, cover_loss, projection_loss
 from relpu_pyg.ops.messages import pool_messages
 
 
@@ -21,6 +23,36 @@ def test_fused_messages_match_message_passing(k, width, features):
     upstream = [torch.randn_like(out) for out in plain]
     torch.testing.assert_close(fused, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, inputs, upstream) for out in (fused, plain)))
+
+
+@torch.no_grad()
+def test_blocks_do_not_change_the_result(sphere, monkeypatch):
+    model, pos = load_model("relpu-surfnet").double(), torch.from_numpy(sphere(300, even=False))
+    whole = model(pos).pos
+    for module in (surfnet, surface_fit):
+        monkeypatch.setattr(module, "blocks", lambda x: [slice(0, 70), slice(70, None)])
+    torch.testing.assert_close(model(pos).pos, whole)
+
+
+def test_bridges_reach_the_next_scan_line():
+    along, line = torch.cartesian_prod(torch.arange(200.0), torch.arange(5.0)).T
+    pos = torch.stack([along, 12 * line, 0 * line], 1)
+    graph, others = neighborhood(pos, None, 16, pos.dtype), ops.knn(pos, 120).index[:, ::7]
+    wider = bridged(graph, others, ((pos[others] - pos[:, None]) / graph.spacing[:, None, None]).permute(2, 0, 1), 4)
+    crosses = (line[wider.index] != line[:, None])[(along > 30) & (along < 170)]
+    assert not crosses[:, :16].any()
+    assert crosses[:, 16:].float().mean() > 0.9
+    torch.testing.assert_close(
+        pos[:, None] + wider.offset.permute(1, 2, 0) * graph.spacing[:, None, None], pos[wider.index]
+    )
+
+
+def test_cover_loss_counts_only_gross_errors():
+    grid = torch.cartesian_prod(torch.arange(10.0), torch.arange(10.0), torch.zeros(1))
+    batch, lift = torch.zeros(100, dtype=torch.long), torch.tensor([0, 0, 1.0])
+    surface = Surface(grid, grid, batch, 1.0)
+    assert cover_loss(grid + 0.5 * lift, batch, surface) == 0
+    assert cover_loss(grid + lift, batch, surface).item() == pytest.approx((0.1**2 + 0.4**2) / 2)
 
 
 def test_least_squares_recovers_a_quadric():

@@ -55,3 +55,15 @@ def test_no_scan_line_is_a_lone_slice_through_leaves():
     sensor, faces = Sensor(patterns={"lines": 1}), np.arange(len(leaves)).reshape(-1, 3)
     assert any(simulate_scan(leaves.copy(), faces, sensor, rng) for _ in range(5))
     assert not any(simulate_scan(leaves.copy(), faces, sensor, rng, outdoor=True) for _ in range(5))
+
+
+def test_a_cropped_line_scan_keeps_the_cap_that_its_last_ring_encloses():
+    radius, gaps = (12_000 / BALL.area) ** 0.5, []
+    sensor = Sensor(whole=(1000, 1000), patterns={"lines": 1}, noisy=0, partial=0, outliers=0, max_gap=6)
+    for seed in range(12):
+        data = simulate_scan(BALL.vertices, BALL.faces, sensor, np.random.default_rng(seed))
+        middle = (data.target - radius * data.target_normal).mean(0)
+        poles = middle + torch.tensor([[radius, 0, 0], [-radius, 0, 0]], dtype=middle.dtype)
+        gaps += [(data.target - pole).norm(dim=1).min() for pole in poles if pole.norm() < 1.2 * radius]
+    assert len(gaps) > 3
+    assert max(gaps) < 2
