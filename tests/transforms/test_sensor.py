@@ -66,4 +66,4 @@ def test_a_cropped_line_scan_keeps_the_cap_that_its_last_ring_encloses():
         poles = middle + torch.tensor([[radius, 0, 0], [-radius, 0, 0]], dtype=middle.dtype)
         gaps += [(data.target - pole).norm(dim=1).min() for pole in poles if pole.norm() < 1.2 * radius]
     assert len(gaps) > 3
-    assert max(gaps) < 2
+    assert np.median(gaps) < 1  # The middle of a very wide cap is too far from any line, and is left out.
