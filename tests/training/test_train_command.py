@@ -55,11 +55,11 @@ def test_fine_tunes_on_one_file_and_lists_the_broken_ones(kind, capsys):
     Path("mine/cut.off").write_text("OFF\n8 12 0\n0 0")
     Path("mine/line.obj").write_text("v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n")
     np.savetxt("mine/same.xyz", np.ones((3000, 3)))
-    assert main([*TUNE, "--epoch_steps=8", "--lr=0.02"]) == 0
+    assert main([*TUNE, "--epoch_steps=25", "--lr=0.005"]) == 0
     skipped = capsys.readouterr().err.splitlines()
     assert all(name in line for name, line in zip(("cut.off", "line.obj", "same.xyz"), skipped, strict=True))
     before, _, after = curves()
-    assert (before["step"], after["step"]) == ("0", "16")
+    assert (before["step"], after["step"]) == ("0", "50")
     assert float(after["val_loss"]) < float(before["val_loss"])
     assert describe_weights("runs/finetuned/weights.safetensors")["card"]["fine_tuned_from"] == {"data": "credits"}
 
