@@ -30,9 +30,10 @@ from relpu_pyg.nn.surface_sampling import cell_areas, cell_shares, deal_children
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
-SPREADING, LAST, SETTLING = (1.18, 8), (1.02, 6), (0.8, 2)
-#: New points start over a little more than their cells, which closes the seams between those.
-OVERLAP = 1.25
+SPREADING, LAST, SETTLING = (1.18, 8), (0.96, 8), (0.85, 1)
+#: New points start over a little more than their cells, which closes the seams between those; and so do the queries
+#: of training.
+OVERLAP, TRAINING_OVERLAP = 1.4, 1.25
 #: The neighbours that push a new point.
 CROWD = 8
 LOSS_WEIGHTS = {"distance": 1, "drift": 0.4, "cover": 0.6, "fit": 0.3, "area": 0.08, "shape": 0.015}
@@ -218,7 +219,7 @@ class SurfNet(Backbone):
         clouds = zip(surfels.pos.split(sizes), surfels.cell_area().split(sizes), sizes, strict=True)
         counts = torch.cat([deal_children(*cloud) for cloud in clouds])
         row = torch.cat([torch.arange(size, device=counts.device) for size in sizes])
-        seeds = seed_children(surfels, counts, row, 0, OVERLAP)[0]
+        seeds = seed_children(surfels, counts, row, 0, TRAINING_OVERLAP)[0]
         query = seeds.detach()
         index = ops.knn(surfels.pos, self.project.k, views.batch, query, views.batch).index
         first, normal = self.project(surfels, query, index)
