@@ -30,7 +30,7 @@ from relpu_pyg.nn.surface_sampling import cell_areas, cell_shares, deal_children
 
 #: Repulsion's reach, in units of the new points' spacing, and its steps: in early rounds, in the last one, and after
 #: the last projection, which brings some points together at creases.
-SPREADING, LAST, SETTLING = (1.18, 8), (0.96, 8), (0.85, 1)
+SPREADING, LAST, SETTLING = (1.18, 8), (0.96, 8), (0.8, 2)
 #: New points start over a little more than their cells, which closes the seams between those; and so do the queries
 #: of training.
 OVERLAP, TRAINING_OVERLAP = 1.4, 1.25
