@@ -153,6 +153,7 @@ def cases() -> dict[str, Case]:
     for size in (2048, 1_000_000, 10_000_000):
         found[f"command upsample {size}"] = partial(command, "-m relpu_pyg.cli upsample in.laz out.laz", size)
     return found | {
+        "upsample relpu-surfnet clustered 1000000": partial(in_python, "relpu-surfnet", "clustered", 1_000_000),
         "floor relpu-surfnet even 2048": arithmetic_floor,
         "command --help": partial(command, "-m relpu_pyg.cli --help", 2048),
         "command import torch_geometric": partial(command, "-c __import__('torch_geometric')", 2048),
@@ -168,11 +169,11 @@ def has_baseline(name: str) -> bool:
 
 
 def measure(name: str, plain: bool) -> tuple[float, float]:
-    """The median seconds and the peak megabytes. Commands on millions of points and slow baselines run only once."""
+    """The median seconds and the peak megabytes. Upsampling a million points or more, and slow baselines, run once."""
     seconds: list[float] = []
     with tempfile.TemporaryDirectory() as folder, ops.use_backends("torch_cluster") if plain else nullcontext():
         call = cases()[name](Path(folder), **({"plain": True} if plain else {}))
-        once = fnmatch(name, "command*000000") or (plain and fnmatch(name, "ops fps*100000"))
+        once = fnmatch(name, "[cu]*000000") or (plain and fnmatch(name, "ops fps*100000"))
         while sum(seconds[1:]) < 2 and not (once and seconds):
             start = time.perf_counter()
             call()
@@ -188,7 +189,8 @@ def main() -> None:
     if not (names := [name for name in cases() if any(fnmatch(name, pattern) for pattern in patterns)]):
         parser.error(f"no case matches; the cases are: {', '.join(cases())}")
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["relpu_pyg.inference", "relpu_pyg.datasets", "relpu_pyg.evaluation"])
+    # Not relpu_pyg itself: in a process forked after its import, the kernels would take the slower kind of thread.
+    context.set_forkserver_preload(["numba", "torch_geometric", "trimesh"])
     print(f"| Case, on {torch.get_num_threads()} threads | ms | Peak MB | Plain PyG, ms | Peak MB | Times faster |")
     print("|---|---:|---:|---:|---:|---:|")
     for name in names:

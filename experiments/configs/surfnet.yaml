@@ -1,4 +1,4 @@
-# The recipe of the shipped weights, relpu-surfnet:
+# The recipe of relpu-surfnet, whose stages are in MODEL_CARD.md:
 #   relpu train --cfg experiments/configs/surfnet.yaml --data FOLDER_OF_MESHES
 out: runs/relpu-surfnet
 model: {name: surfnet, mode: parallel}
