@@ -1,4 +1,4 @@
-# The recipe of the shipped weights relpu-surfnet-fast:
+# The recipe of relpu-surfnet-fast, whose stages are in MODEL_CARD.md:
 #   relpu train --cfg experiments/configs/surfnet-fast.yaml --data FOLDER_OF_MESHES
 out: runs/relpu-surfnet-fast
 model: {name: surfnet, mode: parallel, channels: 32, hidden: 16, depth: 1, fits: 2, k: 10, bridges: 4, anchors: 4, rounds: 1}
