@@ -10,7 +10,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 
 from relpu_pyg import __version__
@@ -32,13 +32,15 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Bad input gets one line on standard error."""
     args = build_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
-    from relpu_pyg.cli._compiling import announce_compiling
+    notice: AbstractContextManager[None] = nullcontext()
+    if sys.stderr.isatty() and not getattr(args, "quiet", False):
+        from relpu_pyg.cli._compiling import announce_compiling
 
-    watched = sys.stderr.isatty() and not getattr(args, "quiet", False)
+        notice = announce_compiling()
     # A kill then unwinds like Ctrl-C, which removes unfinished files.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings(), announce_compiling() if watched else nullcontext():
+        with warnings.catch_warnings(), notice:
             warnings.showwarning = lambda message, *_, **__: print(f"relpu: warning: {message}", file=sys.stderr)
             return args.run(args) or 0
     except (ValueError, OSError, ImportError, MemoryError) as error:
