@@ -26,10 +26,10 @@ from unittest.mock import patch
 import numpy as np
 import torch
 import trimesh
-from baseline import make_plain
 from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Data
 
+from baseline import make_plain
 from relpu_pyg import create_model, datasets, evaluation, io, list_models, ops, upsample
 from relpu_pyg.models.checkpoint import list_pretrained
 from relpu_pyg.transforms.surface import poisson_sample, sample_surface

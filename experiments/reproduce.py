@@ -10,10 +10,10 @@ from pathlib import Path
 
 from jsonargparse import ArgumentParser
 
-from relpu_pyg.reproduction import Plan, reproduce
+from reproduction import Plan, reproduce
 
 BUDGETS = Path(__file__).with_name("budgets")
-HELP = "a YAML file: a path, or cpu.yaml (the default), paper.yaml or smoke.yaml from experiments/budgets"
+HELP = "a YAML file: a path, or cpu.yaml (the default), shipped.yaml, paper.yaml or smoke.yaml from experiments/budgets"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     known, overrides = first.parse_known_args(argv)
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--cfg", action="config", help=HELP)
-    parser.add_argument("--only", choices=["tables", "figures"], help="leave out the other")
+    parser.add_argument("--only", choices=["training", "tables", "figures"], help="leave out the rest")
     parser.add_class_arguments(Plan)
     try:
         args = parser.parse_args([f"--cfg={known.cfg if known.cfg.is_file() else BUDGETS / known.cfg}", *overrides])

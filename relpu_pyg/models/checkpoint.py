@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
 from relpu_pyg._atomic import atomic_path
-from relpu_pyg.models.registry import create_model
-from relpu_pyg.models.relpu import DualEncoder, ReLPU
+from relpu_pyg.models.registry import backbone_class, create_model
+from relpu_pyg.models.relpu import ReLPU
 
 FORMAT_VERSION = 1
 _SHIPPED = Path(__file__).with_name("weights")
@@ -33,8 +33,13 @@ def weights_path(source: str | os.PathLike[str]) -> Path:
     return Path(source)
 
 
-def save_model(model: ReLPU, path: str | os.PathLike[str], card: Mapping[str, Any] | None = None) -> None:
-    """Write the weights with all that rebuilds the network. `card` records training data, licence and the like."""
+def save_model(
+    model: ReLPU, path: str | os.PathLike[str], card: Mapping[str, Any] | None = None, half: bool = False
+) -> None:
+    """Write the weights with all that rebuilds the network. `card` records training data, licence and the like.
+
+    With `half`, the parameters are stored as float16, which halves the file. They load as float32.
+    """
     patch_size = model.backbone.patch_size
     # The defaults are recorded too, so that the file keeps its meaning if they change.
     options = inspect.signature(type(model.backbone)).parameters.values()
@@ -47,6 +52,8 @@ def save_model(model: ReLPU, path: str | os.PathLike[str], card: Mapping[str, An
         "card": dict(card or {}),
     }
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in model.state_dict().items()}
+    if half:
+        tensors |= {name: tensors[name].half() for name, _ in model.named_parameters()}
     with atomic_path(path) as scratch:
         scratch.write_bytes(save(tensors, {"relpu_pyg": json.dumps(description)}))
 
@@ -65,23 +72,12 @@ def describe_weights(source: str | os.PathLike[str]) -> dict[str, Any]:
 
 def load_model(source: str | os.PathLike[str]) -> ReLPU:
     """A trained network in evaluation mode, from the name of shipped weights or from a file."""
+    arguments = describe_weights(source)["model"]
+    arguments = {**backbone_class(arguments["name"]).unrecorded_options, **arguments}
     with torch.random.fork_rng(devices=[]):  # Initial weights are thrown away, so they must not use up the user's seed.
-        model = create_model(**describe_weights(source)["model"])
+        model = create_model(**arguments)
     try:
-        model.load_state_dict(load_file(weights_path(source)))
+        model.load_state_dict(load(weights_path(source).read_bytes()))
     except RuntimeError as error:
         raise ValueError(f"the weights in {source} do not fit the network that it names") from error
     return model.eval()
-
-
-def warm_start(model: ReLPU, source: ReLPU | str | os.PathLike[str]) -> None:
-    """Start `model` from trained weights of the same mode, or ReLPU from ReLPU-, whose encoder goes into both."""
-    trained = source if isinstance(source, ReLPU) else load_model(source)
-    state = trained.state_dict()
-    if (trained.mode, model.mode) == ("sequential", "parallel"):
-        for name, module in trained.named_modules():
-            if isinstance(module, DualEncoder):
-                state |= module.local.state_dict(prefix=f"{name}.segment.")
-    if {key: value.shape for key, value in state.items()} != {k: v.shape for k, v in model.state_dict().items()}:
-        raise ValueError(f"cannot start {model.config} from the weights of {trained.config}")
-    model.load_state_dict(state)

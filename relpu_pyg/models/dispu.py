@@ -11,7 +11,7 @@ from relpu_pyg.models.registry import register_backbone
 from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import GridExpansion, NeighborConv, PointConv
-from relpu_pyg.nn.linear import mlp, widen, xavier_init
+from relpu_pyg.nn.linear import SMALL_START, carry_coordinates, linear_layers, mlp, widen, xavier_init
 
 
 class Refiner(nn.Module):
@@ -40,9 +40,12 @@ class DisPU(Backbone):
 
     Departures: the children of a point are consecutive rows; the query, key and value come from one layer; and the
     loss is the two stages' Chamfer distances at equal weight, with no ramp on the second and no repulsion.
+
+    The generator gives absolute coordinates. `identity_start` changes only the initial weights, so that each child
+    starts near its parent. A short run otherwise spends all its steps learning to copy coordinates.
     """
 
-    def __init__(self, wrap: Wrap, ratio: int, width: float = 1) -> None:
+    def __init__(self, wrap: Wrap, ratio: int, width: float = 1, identity_start: bool = False) -> None:
         super().__init__()
         growth, compressed, wide, hidden, narrow = widen(width, 24, 48, 256, 128, 64)
         self.ratio = ratio
@@ -51,8 +54,22 @@ class DisPU(Backbone):
         self.coarse = mlp(hidden, wide, narrow, 3, plain_last=True)
         self.refiner = Refiner(hidden, wide, narrow)
         xavier_init(self)
+        if identity_start:
+            self._start_as_identity()
+        self.encoder.feeds(self.expand.lin)
+
+    @torch.no_grad()
+    def _start_as_identity(self) -> None:
+        encoder = self.encoder.local
+        encoder.stem.weight[:3] = torch.eye(3)
+        stem_column = encoder.out_channels - encoder.stem.out_features  # The stem's output ends the encoding.
+        carry_coordinates(stem_column, self.expand, self.coarse)
+        nn.init.normal_(linear_layers(self.refiner.head)[-1].weight, std=SMALL_START)
 
     def forward(self, views: Views) -> Output:
-        x = self.expand(self.encoder(views))
-        coarse, batch = self.coarse(x), views.batch.repeat_interleave(self.ratio)
+        # Absolute coordinates pass through the generator, and bfloat16 would round them by more than their error.
+        with torch.autocast(views.pos.device.type, enabled=False):
+            x = self.expand(self.encoder(views))
+            coarse = self.coarse(x)
+        batch = views.batch.repeat_interleave(self.ratio)
         return Output(coarse + self.refiner(x, coarse, batch), batch, ((coarse, batch),))

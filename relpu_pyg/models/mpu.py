@@ -48,6 +48,7 @@ class MPU(Backbone):
         self.expand = GridExpansion(self.encoder.out_channels, hidden, hidden, ratio)
         self.head = nn.Sequential(nn.Linear(hidden, last), nn.LeakyReLU(0.2), nn.Linear(last, 3))
         xavier_init(self)
+        self.encoder.feeds(self.expand.lin)
 
     def forward(self, views: Views) -> Output:
         return Output(*views.children(self.head(self.expand(self.encoder(views)))))

@@ -5,18 +5,22 @@ norm, dropout or T-Nets, under one expansion layer, trained without repulsion. P
 at each level, not a fixed count, so that it fits any patch.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import global_max_pool
 
 from relpu_pyg import ops
-from relpu_pyg.models.punet import Objective, Regressor, abstraction_levels
+from relpu_pyg.models.punet import MIN_RADIUS, Objective, Regressor, abstraction_levels
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Wrap
+from relpu_pyg.models.relpu import DualEncoder, Wrap
 from relpu_pyg.nn import Level, SetAbstraction
-from relpu_pyg.nn.linear import SplitLinear, mlp, widen
+from relpu_pyg.nn.linear import CARRIERS, SplitLinear, carry_coordinates, linear_layers, mlp, widen
+
+#: The column at which coordinates enter a chain of networks that ends in an encoder's output, and that chain.
+CoordinatePath = tuple[int, list[nn.Module]]
 
 
 class GlobalContext(nn.Module):
@@ -45,17 +49,21 @@ class PointNetEncoder(nn.Module):
         x = self.point(pos)
         return self.context(x, x, batch)
 
+    def coordinate_path(self) -> CoordinatePath:
+        return 0, [self.point, self.context.join, self.context.mlp]
+
 
 class PointNet2Encoder(nn.Module):
     """Four levels down, and four feature propagations up."""
 
-    def __init__(self, width: float) -> None:
+    def __init__(self, width: float, min_radius: float, coordinates: bool) -> None:
         super().__init__()
+        self.coordinates = coordinates
         a, b, c, d = widen(width, 64, 128, 256, 512)
         self.out_channels = b
-        self.levels = abstraction_levels(width, (1, 4, 4, 4), (0.1, 0.2, 0.4, 0.8))
+        self.levels = abstraction_levels(width, (1, 4, 4, 4), (0.1, 0.2, 0.4, 0.8), min_radius)
         self.up = nn.ModuleList([mlp(d + c, c, c), mlp(c + b, c, c), mlp(c + a, c, b)])
-        self.out = mlp(b, b, b, b)
+        self.out = mlp(b + 3 if coordinates else b, b, b, b)
 
     def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
         levels = [Level(pos[:, :0], pos, batch)]
@@ -64,7 +72,10 @@ class PointNet2Encoder(nn.Module):
         level = levels.pop()
         for network in self.up:
             level = _propagate(network, level, levels.pop())
-        return self.out(level.x)
+        return self.out(torch.cat([level.x, pos], 1) if self.coordinates else level.x)
+
+    def coordinate_path(self) -> CoordinatePath:
+        return self.out_channels, [self.out]
 
 
 class PointNet2MSGEncoder(nn.Module):
@@ -85,29 +96,73 @@ class PointNet2MSGEncoder(nn.Module):
         top = top._replace(x=self.context(top.x, torch.cat([top.pos, top.x], 1), top.batch))
         return _propagate(self.out, _propagate(self.up, top, first), Level(pos, pos, batch)).x
 
+    def coordinate_path(self) -> CoordinatePath:
+        return self.out_channels, [self.out]
+
 
 def _propagate(network: nn.Module, coarse: Level, fine: Level) -> Level:
     return fine._replace(x=network(torch.cat([coarse.at(fine), fine.x], 1)))
 
 
 class _Baseline(Regressor):
-    make: Callable[[float], nn.Module]
+    """One expansion layer on an encoder that has a `coordinate_path`. `identity_start` is as in `PUNet`."""
 
-    def __init__(self, wrap: Wrap, ratio: int, width: float = 1, objective: Objective = "emd") -> None:
-        encoder = wrap(lambda: self.make(width))
-        super().__init__(encoder, mlp(encoder.out_channels, widen(width, 128)[0] * ratio), ratio, width, objective)
+    def __init__(
+        self, encoder: DualEncoder, ratio: int, width: float, objective: Objective, identity_start: bool
+    ) -> None:
+        (child_channels,) = widen(width, 128)
+        expand = mlp(encoder.out_channels, child_channels * ratio)
+        super().__init__(encoder, expand, ratio, width, objective)
+        (layer,) = linear_layers(expand)
+        if identity_start:
+            column, networks = encoder.local.coordinate_path()
+            carry_coordinates(column, *networks, layer, self.head)
+            children = layer.weight.detach().unflatten(0, (ratio, child_channels))
+            children[1:, :CARRIERS] = children[0, :CARRIERS]
+        encoder.feeds(layer)
 
 
 @register_backbone("pointnet")
 class PointNet(_Baseline):
-    make = PointNetEncoder
+    """PU-Net's baseline without a graph."""
+
+    def __init__(
+        self, wrap: Wrap, ratio: int, width: float = 1, objective: Objective = "emd", identity_start: bool = False
+    ) -> None:
+        super().__init__(wrap(lambda: PointNetEncoder(width)), ratio, width, objective, identity_start)
 
 
 @register_backbone("pointnet2")
 class PointNet2(_Baseline):
-    make = PointNet2Encoder
+    """PU-Net's baseline with one scale at each level. No ball is smaller than `min_radius`.
+
+    The segmentation network sees only offsets between points, from which a head can hardly tell absolute coordinates.
+    `coordinates` joins them to the last layers' input, as the network with several scales does.
+    """
+
+    unrecorded_options: ClassVar[Mapping[str, Any]] = {"min_radius": 0.0}
+
+    def __init__(
+        self,
+        wrap: Wrap,
+        ratio: int,
+        width: float = 1,
+        objective: Objective = "emd",
+        identity_start: bool = False,
+        coordinates: bool = False,
+        min_radius: float = MIN_RADIUS,
+    ) -> None:
+        if identity_start and not coordinates:
+            raise ValueError("pointnet2 has no coordinates to carry: identity_start needs coordinates=True")
+        encoder = wrap(lambda: PointNet2Encoder(width, min_radius, coordinates))
+        super().__init__(encoder, ratio, width, objective, identity_start)
 
 
 @register_backbone("pointnet2_msg")
 class PointNet2MSG(_Baseline):
-    make = PointNet2MSGEncoder
+    """PU-Net's baseline with several scales at each level."""
+
+    def __init__(
+        self, wrap: Wrap, ratio: int, width: float = 1, objective: Objective = "emd", identity_start: bool = False
+    ) -> None:
+        super().__init__(wrap(lambda: PointNet2MSGEncoder(width)), ratio, width, objective, identity_start)

@@ -44,6 +44,8 @@ class Stage(nn.Module):
         self.join = SplitLinear([encoded, channels], 2 * channels)  # The residual block's first layer and its shortcut.
         self.residual = nn.Linear(channels, channels)
         self.head = mlp(channels, narrow, 3, plain_last=True)
+        self.encoder.feeds(self.squeeze[0])
+        self.encoder.feeds(self.join)
 
     def forward(self, views: Views) -> Tensor:
         x = self.encoder(views)

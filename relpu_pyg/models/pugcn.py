@@ -53,6 +53,7 @@ class PUGCN(Backbone):
         self.shuffle = LinearEdgeConv(hidden, hidden * ratio)
         self.head = nn.Sequential(nn.Linear(hidden, channels), nn.LeakyReLU(0.2), nn.Linear(channels, 3))
         xavier_init(self)
+        self.encoder.feeds(self.reduce[0])
 
     def forward(self, views: Views) -> Output:
         index = _graph(views.pos, views.batch)

@@ -1,6 +1,7 @@
 """PU-Net (Yu et al., CVPR 2018, https://github.com/yulequan/PU-Net)."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -8,19 +9,24 @@ from torch_geometric.data import Data
 
 from relpu_pyg import ops
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Backbone, Output, Wrap
+from relpu_pyg.models.relpu import Backbone, DualEncoder, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import Level, SetAbstraction, repulsion, weight_penalty
-from relpu_pyg.nn.linear import carry_coordinates, mlp, widen, xavier_init
+from relpu_pyg.nn.linear import carry_coordinates, linear_layers, mlp, widen, xavier_init
 
 Objective = Literal["emd", "chamfer"]
+#: The published radii are for patches of 1,024 points. Among 256 even ones, neighbours are about 0.12 apart, and a
+#: smaller ball holds only its centre.
+MIN_RADIUS = 0.16
 
 
-def abstraction_levels(width: float, strides: tuple[int, ...], radii: tuple[float, ...]) -> nn.ModuleList:
+def abstraction_levels(
+    width: float, strides: tuple[int, ...], radii: tuple[float, ...], min_radius: float
+) -> nn.ModuleList:
     """The four levels that PU-Net shares with PointNet++, 64 to 512 channels wide."""
     levels, channels = nn.ModuleList(), 0
     for depth, (stride, radius) in enumerate(zip(strides, radii, strict=True)):
-        level = SetAbstraction(channels, stride, (radius, 32, widen(width * 2**depth, 32, 32, 64)))
+        level = SetAbstraction(channels, stride, (max(radius, min_radius), 32, widen(width * 2**depth, 32, 32, 64)))
         levels.append(level)
         channels = level.out_channels
     return levels
@@ -29,11 +35,11 @@ def abstraction_levels(width: float, strides: tuple[int, ...], radii: tuple[floa
 class HierarchyEncoder(nn.Module):
     """Four set abstraction levels, each brought straight back to the input points and joined to their coordinates."""
 
-    def __init__(self, width: float) -> None:
+    def __init__(self, width: float, min_radius: float) -> None:
         super().__init__()
         channels, *deeper = widen(width, 64, 128, 256, 512)
         self.out_channels = 4 * channels + 3
-        self.levels = abstraction_levels(width, (1, 2, 2, 2), (0.05, 0.1, 0.2, 0.3))
+        self.levels = abstraction_levels(width, (1, 2, 2, 2), (0.05, 0.1, 0.2, 0.3), min_radius)
         self.restore = nn.ModuleList([nn.Identity(), *(nn.Linear(size, channels) for size in deeper)])
 
     def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
@@ -55,7 +61,7 @@ class Regressor(Backbone):
 
     repels = False
 
-    def __init__(self, encoder: nn.Module, expand: nn.Module, ratio: int, width: float, objective: Objective) -> None:
+    def __init__(self, encoder: DualEncoder, expand: nn.Module, ratio: int, width: float, objective: Objective) -> None:
         super().__init__()
         if objective not in ("emd", "chamfer"):
             raise ValueError(f"objective must be emd or chamfer, got {objective!r}")
@@ -92,20 +98,29 @@ class PUNet(Regressor):
     """The original PU-Net, with one independent branch for each child.
 
     Departures: the release permutes its first level's rows and so gives each point another point's feature, which is
-    fixed here; a ball holds its 32 nearest points, not its first 32; and the children of a point are consecutive rows.
+    fixed here; a ball holds its 32 nearest points, not its first 32; no ball is smaller than `min_radius`; and
+    the children of a point are consecutive rows.
 
     `identity_start` changes only the initial weights, so that each child starts near its parent. A short run otherwise
     spends all its steps learning to copy coordinates.
     """
 
     repels = True
+    unrecorded_options: ClassVar[Mapping[str, Any]] = {"min_radius": 0.0}
 
     def __init__(
-        self, wrap: Wrap, ratio: int, width: float = 1, objective: Objective = "emd", identity_start: bool = False
+        self,
+        wrap: Wrap,
+        ratio: int,
+        width: float = 1,
+        objective: Objective = "emd",
+        identity_start: bool = False,
+        min_radius: float = MIN_RADIUS,
     ) -> None:
-        encoder = wrap(lambda: HierarchyEncoder(width))
+        encoder = wrap(lambda: HierarchyEncoder(width, min_radius))
         expand = Branches(mlp(encoder.out_channels, *widen(width, 256, 128)) for _ in range(ratio))
         super().__init__(encoder, expand, ratio, width, objective)
-        if identity_start:
-            for branch in expand:
+        for branch in expand:
+            if identity_start:
                 carry_coordinates(encoder.local.out_channels - 3, branch, self.head)
+            encoder.feeds(linear_layers(branch)[0])

@@ -29,14 +29,19 @@ def list_models() -> list[str]:
     return sorted(_BACKBONES)
 
 
+def backbone_class(name: str) -> type[Backbone]:
+    """The class that is registered under `name`."""
+    if name not in _BACKBONES:
+        raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(list_models())}")
+    return _BACKBONES[name]
+
+
 def create_model(name: str, mode: Mode = "parallel", ratio: int = 4, fusion: Fusion = "point", **options: Any) -> ReLPU:
     """An untrained network: plain (`baseline`), ReLPU- (`sequential`) or ReLPU (`parallel`).
 
     `options` go to the backbone's constructor. `load_model` gives trained networks.
     """
-    if name not in _BACKBONES:
-        raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(list_models())}")
-    return ReLPU(_BACKBONES[name], name, mode, ratio, fusion, **options)
+    return ReLPU(backbone_class(name), name, mode, ratio, fusion, **options)
 
 
 def create_encoder(name: str, **options: Any) -> nn.Module:

@@ -1,7 +1,7 @@
 """ReLPU (Zhang and Wang, 2025, https://arxiv.org/abs/2501.07076) around any backbone."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -35,15 +35,39 @@ class DualEncoder(nn.Module):
         self.local: Any = make()
         self.segment = make() if mode == "parallel" else None
         self.out_channels: int = self.local.out_channels * (1 if mode == "baseline" else 2)
+        #: The layers that read the output, each with the column of its input at which the local features end.
+        self.readers: list[tuple[nn.Linear, int]] = []
+
+    @torch.no_grad()
+    def feeds(self, layer: nn.Module, first_column: int = 0) -> None:
+        """Declare a linear layer whose input holds this encoder's output from `first_column` on.
+
+        Its columns that read the segments are set to zero, so ReLPU starts as the plain network does. With random
+        columns it spends its first steps on unlearning them. Call this after any other initialisation.
+        """
+        if not isinstance(layer, nn.Linear):
+            raise TypeError(f"an encoder feeds a torch.nn.Linear, not a {type(layer).__name__}")
+        end_of_local = first_column + self.local.out_channels
+        layer.weight[:, end_of_local : first_column + self.out_channels] = 0
+        self.readers.append((layer, end_of_local))
 
     def forward(self, views: Views, local_args: Sequence[Any] = (), segment_args: Sequence[Any] = ()) -> Tensor:
         """Features `[N, out_channels]` of the local rows. Each encoder is called as `(pos, batch, *args)`."""
-        x = self.local(views.pos, views.batch, *local_args)
         if self.mode == "baseline":
-            return x
-        encoder = self.local if self.segment is None else self.segment
-        context = encoder(views.segment_pos, views.segment_batch, *segment_args)
+            return self.local(views.pos, views.batch, *local_args)
+        if self.mode == "sequential" and not local_args and not segment_args:
+            x, context = self._encode_together(views)
+        else:
+            segment_encoder = self.local if self.segment is None else self.segment
+            x = self.local(views.pos, views.batch, *local_args)
+            context = segment_encoder(views.segment_pos, views.segment_batch, *segment_args)
         return torch.cat([x, ops.gather(context, views.match)], 1)
+
+    def _encode_together(self, views: Views) -> tuple[Tensor, Tensor]:
+        """Both views as one batch. In two, a batch norm would train on each one's statistics and run on their mean."""
+        pos = torch.cat([views.pos, views.segment_pos])
+        batch = torch.cat([views.batch, views.segment_batch + views.batch[-1] + 1])
+        return self.local(pos, batch).split([len(views.pos), len(views.segment_pos)])
 
 
 #: Turns a function that builds one encoder into the `DualEncoder` of the model's mode.
@@ -54,11 +78,14 @@ class Backbone(nn.Module):
     """A network that ReLPU can wrap.
 
     A subclass is built as `cls(wrap, ratio, **options)`. It makes each encoder through `wrap`, sizes the layers that
-    follow from that encoder's `out_channels`, and maps `Views` to an `Output` of `ratio` points for each local row.
+    follow from that encoder's `out_channels`, names those layers to the encoder's `feeds`, and maps `Views` to an
+    `Output` of `ratio` points for each local row.
     """
 
     #: The number of points in a patch, or None for a network that reads whole clouds.
     patch_size: int | None = 256
+    #: The values that options had before they existed, for weights files that do not record them.
+    unrecorded_options: ClassVar[Mapping[str, Any]] = {}
 
     def segments(self, sizes: Tensor) -> Tensor:
         """The number of Average Segments for clouds of the given sizes."""

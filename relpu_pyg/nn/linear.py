@@ -7,6 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+#: The spread of a last layer's first weights, at which children start apart but well within the points' spacing.
+SMALL_START = 0.005
+#: The channels that carry coordinates through a ReLU: the positive and the negative part of each.
+CARRIERS = 6
+
 
 class SplitLinear(nn.Linear):
     """A linear map of `[a, b, ...]` as a sum of maps of its parts, so that each runs on its own, smaller, row count."""
@@ -67,30 +72,31 @@ class _Moments(torch.autograd.Function):
         return torch.addmm(d_mean / len(x) - mean @ both, x, both)
 
 
+def linear_layers(*networks: nn.Module) -> list[nn.Linear]:
+    """The linear layers of the networks, in the order in which they were made."""
+    return [layer for network in networks for layer in network.modules() if isinstance(layer, nn.Linear)]
+
+
 def xavier_init(module: nn.Module) -> None:
     """Give every linear layer Xavier-uniform weights and zero biases, as TensorFlow does."""
-    for layer in module.modules():
-        if isinstance(layer, nn.Linear):
-            nn.init.xavier_uniform_(layer.weight)
-            nn.init.zeros_(layer.bias)
+    for layer in linear_layers(module):
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
 
 
 @torch.no_grad()
 def carry_coordinates(column: int, *networks: nn.Module) -> None:
-    """Initialise a chain of linear layers and ReLUs to give, nearly, the three input columns that start at `column`.
-
-    Six channels of each layer carry the positive and the negative parts.
-    """
-    *hidden, last = (layer for network in networks for layer in network.modules() if isinstance(layer, nn.Linear))
-    if min(layer.out_features for layer in hidden) < 6:
-        raise ValueError("identity_start needs layers of 6 channels or more; choose a larger width")
+    """Initialise a chain of linear layers and ReLUs to give, nearly, the three input columns that start at `column`."""
+    *hidden, last = linear_layers(*networks)
+    if min(layer.out_features for layer in hidden) < CARRIERS:
+        raise ValueError(f"identity_start needs layers of {CARRIERS} channels or more; choose a larger width")
     read = torch.eye(3)
     for layer in hidden:
-        layer.weight[:6] = 0
-        layer.weight[:6, column : column + read.shape[1]] = torch.cat([read, -read])
+        layer.weight[:CARRIERS] = 0
+        layer.weight[:CARRIERS, column : column + read.shape[1]] = torch.cat([read, -read])
         read, column = torch.cat([torch.eye(3), -torch.eye(3)], 1), 0
-    nn.init.normal_(last.weight, std=0.005)
-    last.weight[:, :6] = read
+    nn.init.normal_(last.weight, std=SMALL_START)
+    last.weight[:, :CARRIERS] = read
 
 
 def widen(width: float, *channels: int) -> list[int]:

@@ -1,10 +1,12 @@
 """What a training run is made of. A YAML file has the same keys, and the command line can override any of them."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from relpu_pyg.datasets.thinning import THINNING
 from relpu_pyg.transforms.sensor import Sensor
+
+InputKind = Literal["random", "even", "poisson"]
 
 
 @dataclass
@@ -46,9 +48,14 @@ class PairConfig:
         root: Where the benchmarks lie, and where sampled pairs are kept.
         points: Points in the input of a shape that is sampled here.
         shapes: The number of generated shapes.
-        inputs: `random` draws a fresh subset of the target each time; `poisson` takes the stored input.
+        generated: The number of generated shapes to add to another data set. They are named `generated_0` and so on.
+        shares: The share of the samples taken from the shapes whose names match each pattern. By default, each shape
+            is taken once in a pass.
+        inputs: `random` and `even` draw a fresh subset of the target each time; `poisson` takes the stored input. Or
+            the share of each of those, as in `{even: 0.8, random: 0.2}`.
         patches: Patches cut from a shape in one step. By default, one for each 256 points.
-        noise: Gaussian noise on the inputs, as a share of their radius.
+        noise: Gaussian noise on the inputs, as a share of their radius; or a range from which that is drawn.
+        noisy: The share of the inputs that get the noise.
         per_epoch: Shapes in an epoch. By default, all of them.
         validation: Shapes held out for validation; an eighth at most.
     """
@@ -57,15 +64,28 @@ class PairConfig:
     root: str = "datasets"
     points: int = 2048
     shapes: int = 256
-    inputs: Literal["random", "poisson"] = "random"
+    generated: int = 0
+    shares: dict[str, float] = field(default_factory=dict)
+    inputs: InputKind | dict[str, float] = "random"
     patches: int | None = None
-    noise: float = 0.0
+    noise: float | tuple[float, float] = 0.0
+    noisy: float = 1.0
     per_epoch: int | None = None
     validation: int = 16
 
     def __post_init__(self) -> None:
         if self.validation < 0 or any(n is not None and n < 1 for n in (self.shapes, self.patches, self.per_epoch)):
             raise ValueError("pairs.shapes, patches and per_epoch must be 1 or more, and validation 0 or more")
+        if self.generated < 0 or not 0 <= self.noisy <= 1:
+            raise ValueError("pairs.generated must be 0 or more, and noisy from 0 to 1")
+        if not self.input_shares or not self.input_shares.keys() <= set(get_args(InputKind)):
+            raise ValueError(f"the kinds of pairs.inputs are {', '.join(get_args(InputKind))}")
+        if min([*self.shares.values(), *self.input_shares.values()]) <= 0:
+            raise ValueError("the shares in pairs.shares and pairs.inputs must be above 0")
+
+    @property
+    def input_shares(self) -> dict[str, float]:
+        return {self.inputs: 1.0} if isinstance(self.inputs, str) else self.inputs
 
 
 @dataclass
@@ -98,20 +118,24 @@ class TrainConfig:
             for the model's.
         model: The arguments of `create_model`.
         init: Weights to start from, by name or path. They bring their own network, in place of `model`.
-        warm_start: Weights to copy into `model`, such as ReLPU-'s into both encoders of ReLPU.
+        warm_start: Weights to copy into `model`, of its own mode or a simpler one. The output stays the same.
         scans: The data, unless `pairs` is set.
         pairs: The data of a published backbone.
         test: The data that is scored after training.
         epochs: The number of epochs. Validation and a checkpoint follow each.
         epoch_steps: Steps in an epoch of simulated scans.
-        batch_size: Clouds in a step.
+        batch_size: Clouds in a batch.
+        accumulate: Batches whose gradients are averaged for one step. It divides a step's memory by as much.
+        precision: `float32`, or `bfloat16` for the matrix products on hardware that computes in it. The weights, the
+            searches and validation stay in float32.
         optimizer: `muon` or `adam`.
-        lr: The peak learning rate. It warms up over 50 steps, and falls linearly to zero over the last 70%.
+        lr: The peak learning rate. It warms up over 50 steps.
+        cooldown: The last share of the run, over which the rate falls linearly to zero.
         lr_decay: If set, the rate instead starts at `lr`, and loses this share after each epoch.
         weight_decay: Decoupled weight decay.
         clip: The limit on the gradient's norm.
         seed: Seeds the weights and the data.
-        accelerator: Lightning's accelerator, such as `cpu` or `gpu`.
+        accelerator: Lightning's accelerator, such as `cpu` or `gpu`. `auto` is CUDA if there is any, else the CPU.
         devices: Devices on each machine. With more than one in all, each takes `batch_size` clouds, under DDP.
         num_nodes: The number of machines.
         workers: Processes that prepare data beside the training process.
@@ -129,8 +153,11 @@ class TrainConfig:
     epochs: int = 10
     epoch_steps: int = 250
     batch_size: int = 3
+    accumulate: int = 1
+    precision: Literal["float32", "bfloat16"] = "float32"
     optimizer: Literal["muon", "adam"] = "muon"
     lr: float = 3e-3
+    cooldown: float = 0.7
     lr_decay: float | None = None
     weight_decay: float = 0.02
     clip: float = 1.0
@@ -143,9 +170,11 @@ class TrainConfig:
     card: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if min(self.epochs, self.epoch_steps, self.batch_size, self.devices, self.num_nodes) < 1:
-            raise ValueError("epochs, epoch_steps, batch_size, devices and num_nodes must be 1 or more")
+        if min(self.epochs, self.epoch_steps, self.batch_size, self.accumulate, self.devices, self.num_nodes) < 1:
+            raise ValueError("epochs, epoch_steps, batch_size, accumulate, devices and num_nodes must be 1 or more")
         if not (min(self.lr, self.weight_decay, self.seed, self.workers) >= 0 and self.clip > 0):
             raise ValueError("lr, weight_decay, seed and workers must be 0 or more, and clip above 0")
+        if not 0 <= self.cooldown <= 1:
+            raise ValueError("cooldown is a share of the run: from 0 to 1")
         if not 0 <= (self.lr_decay or 0) < 1:
             raise ValueError("lr_decay is the share that the rate loses in an epoch: from 0 to under 1")

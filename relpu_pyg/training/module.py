@@ -9,7 +9,10 @@ from torch_geometric.data import Batch
 
 from relpu_pyg.models import ReLPU
 from relpu_pyg.training.config import TrainConfig
+from relpu_pyg.training.hardware import has_bfloat16
 from relpu_pyg.training.optim import Muon
+
+WARMUP_STEPS = 50
 
 
 class UpsamplingTask(LightningModule):
@@ -21,13 +24,19 @@ class UpsamplingTask(LightningModule):
 
     def on_train_batch_start(self, batch: Batch, index: int) -> None:
         # A resumed run then draws what an unbroken one would have. Lightning skips its first on_train_epoch_start.
-        torch.manual_seed(hash((self.config.seed, self.global_step, self.global_rank)) % 2**63)
+        torch.manual_seed(hash((self.config.seed, self._batch_number(index), self.global_rank)) % 2**63)
+
+    def _batch_number(self, index: int) -> int:
+        """A number of its own for each batch of the run, from its `index` in the epoch."""
+        return self.global_step * self.config.accumulate + index % self.config.accumulate
 
     def on_validation_start(self) -> None:
         torch.manual_seed(0)  # A loss that draws random numbers is then comparable between epochs.
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
-        return self._step(batch, "train", self.global_step)
+        mixed = self.config.precision == "bfloat16" and has_bfloat16(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
+            return self._step(batch, "train", self._batch_number(index))
 
     def validation_step(self, batch: Batch, index: int) -> Tensor:
         return self._step(batch, "val", 0)
@@ -61,7 +70,9 @@ class UpsamplingTask(LightningModule):
         def factor(step: int) -> float:
             if config.lr_decay is not None:
                 return (1 - config.lr_decay) ** (step * config.epochs // steps)
-            return max(0, min((step + 1) / 50, 1, (1 - step / steps) / 0.7))
+            warming = (step + 1) / WARMUP_STEPS
+            cooling = (1 - step / steps) / config.cooldown if config.cooldown else 1
+            return max(0, min(warming, 1, cooling))
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

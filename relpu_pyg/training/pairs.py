@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
-from torch.utils.data import Dataset
-from torch_geometric.data import Data
-from torch_geometric.transforms import Compose
 
-from relpu_pyg import datasets, transforms
+from relpu_pyg import datasets
 from relpu_pyg.models import ReLPU, describe_weights
 from relpu_pyg.training.config import PairConfig, TrainConfig
 from relpu_pyg.training.epochs import EpochData
+from relpu_pyg.training.samples import Samples, TrainingSample, shape_weights
 
 _ABC: dict[str, Literal["models", "patches"]] = {"abc": "models", "abc-patches": "patches"}
 
@@ -47,10 +44,25 @@ def load_pairs(pairs: PairConfig, ratio: int) -> tuple[datasets.Pairs, list[int]
         data = datasets.Prepared(dataset)
     else:
         raise ValueError(f"{dataset!r} is not a folder, a file, pu1k, pu1k-patches, abc, abc-patches or generated")
+    if pairs.generated:
+        data = _with_generated(data, pairs)
     names = sorted(set(data.table.names), key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
     held_out = set(names[: min(pairs.validation, max(1, len(names) // 8), len(names) - 1)])
     held = np.array([name in held_out for name in data.table.names])
     return data, np.flatnonzero(~held).tolist(), np.flatnonzero(held).tolist()
+
+
+def _with_generated(data: datasets.Pairs, pairs: PairConfig) -> datasets.Pairs:
+    table = data.table
+    sparse, dense = len(table.pos[0]), len(table.target[0])
+    extra = datasets.GeneratedPairs(pairs.generated, pairs.root, datasets.Sampling(sparse, dense // sparse)).table
+    joined = table._replace(
+        names=[*table.names, *extra.names],
+        pos=[*table.pos, *extra.pos],
+        target=[*table.target, *extra.target],
+        meshes=(),
+    )
+    return datasets.Pairs(joined)
 
 
 def load_test_set(config: TrainConfig, ratio: int) -> tuple[str, datasets.Pairs]:
@@ -70,29 +82,14 @@ def load_test_set(config: TrainConfig, ratio: int) -> tuple[str, datasets.Pairs]
     return f"validation shapes of {pairs.dataset}", data[rows]
 
 
-class Samples(Dataset):
-    """Shuffled passes over a data set, each item transformed at random. Each depends only on `seed` and its index."""
-
-    def __init__(self, data: datasets.Pairs, transform: Compose, seed: int) -> None:
-        self.data, self.transform, self.seed = data, transform, seed
-        self.turn, self.order = -1, np.empty(0, int)
-
-    def __getitem__(self, index: int) -> Data:
-        turn, place = divmod(index, len(self.data))
-        if turn != self.turn:
-            self.turn, self.order = turn, np.random.default_rng([self.seed, turn]).permutation(len(self.data))
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(hash((self.seed, index)) % 2**63)
-            return self.transform(self.data[int(self.order[place])])
-
-
 class PairData(EpochData):
     """Shapes cut into fresh patches in every epoch, and fixed patches of held-out shapes."""
 
     def __init__(self, config: TrainConfig, model: ReLPU) -> None:
         super().__init__()
         assert config.pairs
-        self.config, pairs, size = config, config.pairs, model.backbone.patch_size
+        self.config = config
+        pairs, size = config.pairs, model.backbone.patch_size
         if size is None:
             raise ValueError(f"{model.config['name']} trains on simulated scans, not on stored pairs: remove `pairs`")
         data, train, val = load_pairs(pairs, model.ratio)
@@ -106,9 +103,9 @@ class PairData(EpochData):
             raise ValueError(
                 f"{data.table.source} has pairs of {sparse} and {dense} points, not of ratio {model.ratio}"
             )
-        steps = [transforms.RandomInput(model.ratio)] if pairs.inputs == "random" else []
-        steps += [transforms.RandomRotation(), transforms.Noise(pairs.noise)]
-        if data.table.whole and sparse > size:
-            steps.append(transforms.Patches(size, pairs.patches, random=True))
-        self.train, self.epoch_size = Samples(data[train], Compose(steps), config.seed), pairs.per_epoch or len(train)
-        self.val = [Samples(data[[row]], Compose(steps), 0)[row] for row in val]
+        patch_size = size if data.table.whole and sparse > size else None
+        transform = TrainingSample(pairs, model.ratio, patch_size)
+        weights = shape_weights([data.table.names[row] for row in train], pairs.shares)
+        self.train = Samples(data[train], transform, config.seed, weights)
+        self.epoch_size = pairs.per_epoch or len(train)
+        self.val = [Samples(data[[row]], transform, seed=0)[row] for row in val]

@@ -14,6 +14,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from relpu_pyg.models import ReLPU, create_model, load_model, warm_start
 from relpu_pyg.training.config import TrainConfig
 from relpu_pyg.training.folder import RunFolder
+from relpu_pyg.training.hardware import choose_accelerator
 from relpu_pyg.training.module import UpsamplingTask
 from relpu_pyg.training.pairs import PairData, resolve
 from relpu_pyg.training.scans import ScanData
@@ -26,13 +27,14 @@ def train(config: TrainConfig) -> Path:
     folder = RunFolder(config)
     resumed = folder.checkpoint if folder.checkpoint.exists() else None
     seed_everything(config.seed, verbose=False)
-    model = _model(config)
+    model = _model(config, folder.weights if resumed else None)
     with _lightning():
         trainer = Trainer(
-            accelerator=config.accelerator,
+            accelerator=choose_accelerator(config.accelerator),
             devices=config.devices,
             num_nodes=config.num_nodes,
             max_epochs=config.epochs,
+            accumulate_grad_batches=config.accumulate,
             reload_dataloaders_every_n_epochs=1,
             num_sanity_val_steps=-1 if config.init and not resumed else 0,  # The figure to beat.
             logger=_logger(config) if config.tensorboard else False,
@@ -48,7 +50,9 @@ def train(config: TrainConfig) -> Path:
     return folder.weights
 
 
-def _model(config: TrainConfig) -> ReLPU:
+def _model(config: TrainConfig, resumed_weights: Path | None) -> ReLPU:
+    if resumed_weights and resumed_weights.exists():  # The file knows the defaults that the run began with.
+        return load_model(resumed_weights).train()
     try:
         model = load_model(config.init).train() if config.init else create_model(**config.model)
     except TypeError as error:

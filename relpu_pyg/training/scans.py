@@ -39,7 +39,7 @@ class ScanData(EpochData):
             for rows, share in _groups({row: folder.paths[row].name for row in order}, scans):
                 train.append((Subset(folder, [row for row in rows if row not in held_out]), share))
                 val.append((Subset(folder, [row for row in rows if row in held_out or not held_out]), share))
-        self.epoch_size = config.epoch_steps * config.batch_size * config.devices * config.num_nodes
+        self.epoch_size = config.epoch_steps * config.batch_size * config.accumulate * config.devices * config.num_nodes
         count = config.epochs * self.epoch_size
         self.train = SimulatedScans(train, count, scans.sensor, 2 * config.seed + 2, scans.thinning)
         self.val = list(iter(SimulatedScans(val, scans.validation, scans.sensor, 1, scans.thinning)))

@@ -6,7 +6,7 @@ from typing import Any
 
 from lightning.pytorch.plugins.io import CheckpointIO
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor
 
 from relpu_pyg._atomic import atomic_path
@@ -40,7 +40,7 @@ class SafeCheckpointIO(CheckpointIO):
             raise ValueError(f"{path} is not a relpu-pyg training checkpoint") from error
         if header["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{path} was written by a later relpu-pyg; upgrade the package to resume it")
-        tensors = load_file(path)
+        tensors = load(Path(path).read_bytes())  # Not mapped: Windows could not replace the file while the run lasts.
 
         def unpack(value: Any) -> Any:
             if isinstance(value, dict):

@@ -50,10 +50,54 @@ class Patches(BaseTransform):
         pos = data.pos
         if len(pos) < self.size:
             raise ValueError(f"cannot cut patches of {self.size} points from a cloud of {len(pos)}")
-        rolled = pos.roll(int(torch.randint(len(pos), ())) if self.random else 0, 0)
-        seeds = rolled[ops.fps(rolled, self.count or math.ceil(len(pos) / self.size))]
+        seeds = pos[_farthest_rows(pos, self.count or math.ceil(len(pos) / self.size), self.random)]
         data.patch_index = ops.knn(pos, self.size, query=seeds).index.T
         if "target" in data:
             rows = ops.knn(data.target, self.size * len(data.target) // len(pos), query=seeds).index
             data.target = data.target[rows.flatten()]
         return data
+
+
+class DrawPatches(BaseTransform):
+    """Cut patches from a dense `target`, and draw each one's `size` input points from that patch itself.
+
+    `Patches` cuts the input and the target separately, so their borders differ, which is noise in the loss. The result
+    here has the same keys. Its `pos` is the patches' inputs and, at the same density, the rest of the shape.
+
+    Args:
+        size: Input points in a patch.
+        count: Patches; by default, as many as the input would fill.
+        ratio: Target points for each input point.
+        even: Whether the input is evenly spread, and not a uniformly random subset.
+    """
+
+    def __init__(self, size: int = 256, count: int | None = None, ratio: int = 4, even: bool = False) -> None:
+        self.size, self.count, self.ratio, self.even = size, count, ratio, even
+
+    def forward(self, data: Data) -> Data:
+        dense = data.target
+        inputs = len(dense) // self.ratio
+        if inputs < self.size:
+            raise ValueError(f"cannot cut patches of {self.size} points from a cloud of {inputs}")
+        seeds = _farthest_rows(dense, self.count or math.ceil(inputs / self.size), random=True)
+        members = ops.knn(dense, self.size * self.ratio, query=dense[seeds]).index  # [P, size * ratio]
+
+        # One order of preference serves every patch and the whole shape, so they agree where they overlap.
+        order = _farthest_rows(dense, len(dense), random=True) if self.even else torch.randperm(len(dense))
+        rank = order.argsort()
+        columns = rank[members].topk(self.size, largest=False).indices.sort().values  # Still from the middle outwards.
+        drawn = members.gather(1, columns)  # [P, size]
+
+        in_input = rank < inputs
+        in_input[drawn] = True
+        row_in_input = in_input.cumsum(0) - 1
+        data.pos = dense[in_input]
+        data.patch_index = row_in_input[drawn].T
+        data.target = dense[members.flatten()]
+        return data
+
+
+def _farthest_rows(pos: Tensor, count: int, random: bool) -> Tensor:
+    """Farthest-point samples that start at the first row, or at a `random` one."""
+    shift = int(torch.randint(len(pos), ())) if random else 0
+    return (ops.fps(pos.roll(shift, 0), count) - shift) % len(pos)

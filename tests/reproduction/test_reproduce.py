@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from relpu_pyg.evaluation import Surface
-from relpu_pyg.reproduction import Plan, Run, figures, runs, sets
-from relpu_pyg.reproduction.results import Results
-from relpu_pyg.reproduction.tables import paired_difference
+from reproduction import Plan, Run, figures, runs, sets
+from reproduction.results import Results
+from reproduction.tables import paired_difference
 
 main = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "reproduce.py"))["main"]
 BALL = trimesh.creation.icosphere(2)

@@ -13,8 +13,8 @@ from relpu_pyg._rows import distinct_rows
 from relpu_pyg.evaluation import Surface, read_surface
 from relpu_pyg.evaluation.files import read_scan
 from relpu_pyg.evaluation.points import radius
-from relpu_pyg.reproduction.plan import Plan
 from relpu_pyg.transforms.surface import poisson_sample
+from reproduction.plan import Plan
 
 RATIO = 4
 TEST_SEED, CAD_SEED = 3, 5  # Generated training shapes have even seeds.

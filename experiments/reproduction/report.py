@@ -8,18 +8,25 @@ from typing import Any, Literal
 import yaml
 
 from relpu_pyg._atomic import atomic_path
-from relpu_pyg.reproduction.figures import figures
-from relpu_pyg.reproduction.plan import Plan
-from relpu_pyg.reproduction.results import Results
-from relpu_pyg.reproduction.tables import tables
+from reproduction.figures import figures
+from reproduction.plan import Plan
+from reproduction.results import Results
+from reproduction.runs import trained
+from reproduction.tables import tables
 
 
-def reproduce(plan: Plan, only: Literal["tables", "figures"] | None = None) -> Path:
+def reproduce(plan: Plan, only: Literal["training", "tables", "figures"] | None = None) -> Path:
     """Write `plan.yaml`, `tables.md` and `figures/` to the folder `plan.out`, training and scoring what is missing."""
     absent: dict[str, Any] = {key: "generated" for key in ("train", "test") if getattr(plan, key) == "pu1k"}
     if absent and not (home := Path(plan.root) / "PU1K").exists():
         print(f"There is no PU1K in {home}, so generated shapes stand in. See datasets/PU1K.md.", file=sys.stderr)
         plan = replace(plan, **absent)
+    if only == "training":
+        for run in plan.runs():
+            print(f"{run.label}, seed {run.seed}: {trained(plan, run)}", flush=True)
+        return Path(plan.out)
+    if not plan.backbones or not plan.punets:
+        raise ValueError("the tables and figures need one network or more in each of backbones and punets")
     results, out = Results(plan), Path(plan.out)
     if only != "figures":
         sections = list(tables(results))

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import stats
 
 from relpu_pyg.evaluation.scores import Scores
-from relpu_pyg.reproduction.plan import NAMES, VARIANTS, Plan, Run, Variant
-from relpu_pyg.reproduction.published import PUBLISHED
-from relpu_pyg.reproduction.results import Method, Results, label
-from relpu_pyg.reproduction.runs import count_parameters, model_arguments
+from reproduction.plan import NAMES, Plan, Run, Variant
+from reproduction.published import PUBLISHED
+from reproduction.results import Method, Results, label
+from reproduction.runs import count_parameters, model_arguments
 
 ERRORS = ("cd", "hd", "p2f")
 #: A heading, our cell for a method, and the key of the published column, if there is one.
@@ -40,19 +40,20 @@ def tables(results: Results) -> Iterator[str]:
         "Errors are multiplied by 1,000, and CD and HD follow the PU-GCN evaluator. The columns headed Paper come "
         "from the papers' own data and budgets."
     )
-    first = [*map(Run, plan.backbones), *plan.punet_runs()]
+    first = [Run(name) for name in dict.fromkeys([*plan.backbones, *plan.punets])]
     budget: Column = "Training", lambda method: _budget(plan, method), None
     raw = column("cd_raw", ["cd_raw"], None)
     yield _table("Budgets, and the plain networks at 2,048 points", ["repeated", "midpoints", *first], budget, raw)
     for name in plan.backbones:
         if plan.seeds.get(name, 1) > 1:
-            yield _seeds(name, plan.seeds[name], main)
+            yield _seeds(plan, name, main)
 
     sparse: Column = "512: CD / HD / P2F", lambda method: _cell(results.score(method, test[512]), ERRORS), "512"
     yield _table("Table 1: 512 and 2,048 input points", methods, sparse, column("2,048: CD / HD / P2F", ERRORS, "2048"))
     keys = [f"uniformity_{percent}" for percent in (0.4, 0.6, 0.8, 1.0, 1.2)]
     uniformity = column("At 0.4 / 0.6 / 0.8 / 1.0 / 1.2%", keys, "uniformity")
-    yield _table("Table 2: uniformity and parameters", methods, uniformity, ("Parameters", _parameters, "parameters"))
+    parameters: Column = "Parameters", lambda method: _parameters(plan, method), "parameters"
+    yield _table("Table 2: uniformity and parameters", methods, uniformity, parameters)
     cad: Column = "CD / HD", lambda m: _cell(results.score(m, results.cad, False, results.cad_train), ERRORS[:2]), "abc"
     yield _table(f"Table 3: {results.cad_title} ({len(results.cad)} shapes of 512 points)", methods, cad)
     for number, points, stride in (4, 512, 1), (5, 2048, plan.noise_stride):
@@ -70,18 +71,21 @@ def paired_difference(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
     return float(np.mean(a - b)), float(stats.t.ppf(0.975, len(a) - 1) * stats.sem(a - b))
 
 
-def _seeds(name: str, count: int, score: Callable[[Run], Scores]) -> str:
+def _seeds(plan: Plan, name: str, score: Callable[[Run], Scores]) -> str:
     """A seed gives all the variants the same training samples, so their differences are paired."""
+    count, variants = plan.seeds[name], plan.variants(name)
     keys = [key for key in ("cd_raw", *ERRORS) if key in score(Run(name))]
     values = {
         variant: 1000 * np.array([[score(Run(name, variant, seed))[key] for seed in range(count)] for key in keys])
-        for variant in VARIANTS
+        for variant in variants
     }
     rows = [["Model", "Parameters", *keys]]
     for variant, table in values.items():
         run = Run(name, variant)
-        rows.append([run.label, _parameters(run), *(f"{row.mean():.3f} ± {row.std(ddof=1):.3f}" for row in table)])
-    for variant in VARIANTS[:-1]:
+        rows.append(
+            [run.label, _parameters(plan, run), *(f"{row.mean():.3f} ± {row.std(ddof=1):.3f}" for row in table)]
+        )
+    for variant in variants[:-1]:
         gaps = map(paired_difference, values["parallel"], values[variant])
         cells = (f"{gap:+.3f} ± {half:.3f}" + " *" * (abs(gap) > half) for gap, half in gaps)
         rows.append([f"ReLPU less {Run(name, variant).label}", "", *cells])
@@ -95,7 +99,7 @@ def _seeds(name: str, count: int, score: Callable[[Run], Scores]) -> str:
 
 
 def _runs(plan: Plan, *variants: Variant) -> list[Run]:
-    return [Run(name, variant) for name in plan.backbones for variant in variants]
+    return [Run(name, variant) for name in plan.backbones for variant in variants if variant in plan.variants(name)]
 
 
 def _cell(scores: Scores, keys: Sequence[str], scale: float = 1000) -> str:
@@ -103,17 +107,18 @@ def _cell(scores: Scores, keys: Sequence[str], scale: float = 1000) -> str:
     return " / ".join("-" if math.isnan(value) else f"{value:.3f}" for value in values)
 
 
-def _parameters(method: Method) -> str:
-    return f"{count_parameters(**model_arguments(method)):,}" if isinstance(method, Run) else ""
+def _parameters(plan: Plan, method: Method) -> str:
+    return f"{count_parameters(**model_arguments(plan, method)):,}" if isinstance(method, Run) else ""
 
 
 def _budget(plan: Plan, method: Method) -> str:
     if not isinstance(method, Run):
         return ""
     budget = plan.budget_of(method.backbone)
-    length = f"{budget.epochs} epochs"
+    epochs = sum(budget.stage_epochs())
+    length = f"{epochs} epochs"
     if budget.per_epoch:
-        length = f"{budget.epochs * math.ceil(budget.per_epoch / budget.batch_size):,} steps"
+        length = f"{epochs * math.ceil(budget.per_epoch / budget.batch_size):,} steps"
     patches = budget.batch_size * budget.patches
     return f"{length}, {patches} patch{'es' * (patches > 1)} a step, {budget.optimizer.title()} at {budget.lr:g}"
 

@@ -15,10 +15,10 @@ from relpu_pyg.evaluation import mean_scores, midpoint_upsample, score_shape
 from relpu_pyg.evaluation.scores import Scores
 from relpu_pyg.inference.patches import upsample_patches
 from relpu_pyg.models import ReLPU, load_model
-from relpu_pyg.reproduction import sets
-from relpu_pyg.reproduction.plan import Plan, Run
-from relpu_pyg.reproduction.runs import trained
-from relpu_pyg.reproduction.sets import RATIO, Shape
+from reproduction import sets
+from reproduction.plan import Plan, Run
+from reproduction.runs import trained
+from reproduction.sets import RATIO, Shape
 
 FORMAT_VERSION = 1
 #: A network, or one of the two methods that need no training.
@@ -69,7 +69,7 @@ class Results:
         if isinstance(method, Run):
             weights = trained(self.plan, method, dataset)
             key.update(weights.read_bytes())
-            name = weights.parent.name
+            name = weights.stem
         else:
             name = method
         path = Path(self.plan.out) / "scores" / name / f"{key.hexdigest()[:16]}.json"
