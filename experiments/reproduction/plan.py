@@ -65,16 +65,8 @@ class Budget:
     model: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if (
-            min(
-                self.epochs,
-                *self.stages,
-                self.batch_size,
-                self.patches,
-                1 if self.per_epoch is None else self.per_epoch,
-            )
-            < 1
-        ):
+        counts = [self.epochs, *self.stages, self.per_epoch, self.batch_size, self.patches]
+        if any(count is not None and count < 1 for count in counts):
             raise ValueError("a budget's epochs, stages, per_epoch, batch_size and patches must be 1 or more")
 
     def stage_epochs(self) -> list[int]:

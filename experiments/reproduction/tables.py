@@ -82,9 +82,8 @@ def _seeds(plan: Plan, name: str, score: Callable[[Run], Scores]) -> str:
     rows = [["Model", "Parameters", *keys]]
     for variant, table in values.items():
         run = Run(name, variant)
-        rows.append(
-            [run.label, _parameters(plan, run), *(f"{row.mean():.3f} ± {row.std(ddof=1):.3f}" for row in table)]
-        )
+        spreads = [f"{row.mean():.3f} ± {row.std(ddof=1):.3f}" for row in table]
+        rows.append([run.label, _parameters(plan, run), *spreads])
     for variant in variants[:-1]:
         gaps = map(paired_difference, values["parallel"], values[variant])
         cells = (f"{gap:+.3f} ± {half:.3f}" + " *" * (abs(gap) > half) for gap, half in gaps)

@@ -23,7 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     for found in pkgutil.iter_modules(__path__):
         if not found.name.startswith("_"):
             module = import_module(f"{__name__}.{found.name}")
-            command = commands.add_parser(found.name, help=module.__doc__, description=module.__doc__)
+            command = commands.add_parser(found.name.replace("_", "-"), help=module.__doc__, description=module.__doc__)
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     return parser

@@ -2,6 +2,7 @@
 
 from relpu_pyg.models import dispu, mpu, pointnet, pucrn, pugcn, punet  # noqa: F401
 from relpu_pyg.models.checkpoint import describe_weights, list_pretrained, load_model, save_model
+from relpu_pyg.models.importing import import_pucrn
 from relpu_pyg.models.registry import create_encoder, create_model, list_models, register_backbone
 from relpu_pyg.models.relpu import Backbone, DualEncoder, Output, ReLPU, Wrap
 from relpu_pyg.models.surfnet import SurfNet
@@ -20,6 +21,7 @@ __all__ = [
     "create_encoder",
     "create_model",
     "describe_weights",
+    "import_pucrn",
     "list_models",
     "list_pretrained",
     "load_model",
