@@ -15,7 +15,8 @@ from relpu_pyg._atomic import atomic_path
 from relpu_pyg.models.registry import backbone_class, create_model
 from relpu_pyg.models.relpu import ReLPU
 
-FORMAT_VERSION = 1
+#: Version 2 records the options that version 1 leaves to `Backbone.unrecorded_options`.
+FORMAT_VERSION = 2
 _SHIPPED = Path(__file__).with_name("weights")
 
 
@@ -46,7 +47,7 @@ def save_model(
     defaults = {option.name: option.default for option in options if isinstance(option.default, int | float | str)}
     description = {
         "format_version": FORMAT_VERSION,
-        "model": defaults | model.config,
+        "model": defaults | model.config | model.backbone.resolved_options(),
         "patch_size": patch_size,
         "normalization": "unit ball of each patch" if patch_size else "local spacing",
         "card": dict(card or {}),

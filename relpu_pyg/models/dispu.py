@@ -5,13 +5,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.utils import to_dense_batch
 
-from relpu_pyg import ops
+from relpu_pyg.models.backbone import Backbone, Output
+from relpu_pyg.models.dual_encoder import Wrap
 from relpu_pyg.models.mpu import DenseEncoder
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import GridExpansion, NeighborConv, PointConv
-from relpu_pyg.nn.linear import SMALL_START, carry_coordinates, linear_layers, mlp, widen, xavier_init
+from relpu_pyg.nn.graph import knn_graph
+from relpu_pyg.nn.initial import SMALL_START, carry_coordinates, linear_layers, xavier_init
+from relpu_pyg.nn.linear import mlp, widen
 
 
 class Refiner(nn.Module):
@@ -25,13 +27,15 @@ class Refiner(nn.Module):
         self.head = mlp(wide, wide, wide, narrow, 3, plain_last=True)
 
     def forward(self, x: Tensor, pos: Tensor, batch: Tensor) -> Tensor:
-        index = ops.knn(pos, 16, batch).index
-        pooled = self.pool.send(index, torch.cat([pos, x], 1))
-        skip = self.skip(torch.cat([pooled[:, :3] - pos, pooled], 1))
+        graph = knn_graph(pos, 16, batch, loop=True)
+        local = self.conv(x, pos, graph)
+        pooled = self.pool(torch.cat([pos, x], 1), graph)
+        skip = self.skip(torch.cat([pooled[:, :3] - pos, pooled], 1))  # The maximum of [p_j - p_i, p_j, x_j].
         dense, mask = to_dense_batch(self.query_key_value(x), batch)
         query, key, value = dense[:, None].chunk(3, -1)
-        attended = F.scaled_dot_product_attention(query, key, value, mask[:, None, None])[:, 0][mask]
-        return self.head(self.conv(x, pos, index) + skip + self.project(attended)).sigmoid() - 0.5
+        attended = F.scaled_dot_product_attention(query, key, value, mask[:, None, None])  # [B, 1 head, n, C]
+        overall = self.project(attended[:, 0][mask])
+        return self.head(local + skip + overall).sigmoid() - 0.5
 
 
 @register_backbone("dispu")

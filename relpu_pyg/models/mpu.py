@@ -3,15 +3,20 @@
 import torch
 from torch import Tensor, nn
 
-from relpu_pyg import ops
+from relpu_pyg.models.backbone import Backbone, Output
+from relpu_pyg.models.dual_encoder import Wrap
+from relpu_pyg.models.encoder import Encoder
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import DenseEdgeConv, GridExpansion
-from relpu_pyg.nn.linear import mlp, widen, xavier_init
+from relpu_pyg.nn.graph import Graph, knn_graph
+from relpu_pyg.nn.initial import xavier_init
+from relpu_pyg.nn.linear import add_inputs, mlp, widen
+
+NEIGHBORS = 16
 
 
-class DenseEncoder(nn.Module):
+class DenseEncoder(Encoder):
     """Four dense edge blocks, each on the 16 nearest other points in its own feature space. Dis-PU uses it too."""
 
     def __init__(self, stem: int, compressed: int, growth: int) -> None:
@@ -25,11 +30,15 @@ class DenseEncoder(nn.Module):
             self.convs.append(conv)
             self.out_channels += conv.out_channels
 
-    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
-        stack = self.stem(pos)
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        add_inputs(self.stem, count, zero)
+
+    def encode(self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None) -> Tensor:
+        stack = self.stem(torch.cat([pos, x], 1))
         for compress, conv in zip(self.compress, self.convs, strict=True):
             x = compress(stack)
-            stack = torch.cat([conv(x, ops.knn(x, 17, batch).index[:, 1:]), stack], 1)
+            graph = knn_graph(x, NEIGHBORS, batch) if edge_index is None else edge_index
+            stack = torch.cat([conv(x, graph), stack], 1)
         return stack
 
 
@@ -51,4 +60,5 @@ class MPU(Backbone):
         self.encoder.feeds(self.expand.lin)
 
     def forward(self, views: Views) -> Output:
-        return Output(*views.children(self.head(self.expand(self.encoder(views)))))
+        children = self.expand(self.encoder(views))
+        return Output(*views.children(self.head(children)))

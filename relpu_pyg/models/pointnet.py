@@ -6,18 +6,21 @@ at each level, not a fixed count, so that it fits any patch.
 """
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import global_max_pool
 
 from relpu_pyg import ops
+from relpu_pyg.models.dual_encoder import DualEncoder, Wrap
+from relpu_pyg.models.encoder import Encoder
 from relpu_pyg.models.punet import MIN_RADIUS, Objective, Regressor, abstraction_levels
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import DualEncoder, Wrap
 from relpu_pyg.nn import Level, SetAbstraction
-from relpu_pyg.nn.linear import CARRIERS, SplitLinear, carry_coordinates, linear_layers, mlp, widen
+from relpu_pyg.nn.aggregation import cloud_maxima
+from relpu_pyg.nn.graph import Graph
+from relpu_pyg.nn.initial import CARRIERS, carry_coordinates, linear_layers
+from relpu_pyg.nn.linear import SplitLinear, add_inputs, mlp, widen
 
 #: The column at which coordinates enter a chain of networks that ends in an encoder's output, and that chain.
 CoordinatePath = tuple[int, list[nn.Module]]
@@ -32,11 +35,11 @@ class GlobalContext(nn.Module):
         self.join, self.mlp = SplitLinear([in_channels, pooled[-1]], channels[0]), mlp(*channels)
 
     def forward(self, x: Tensor, to_pool: Tensor, batch: Tensor) -> Tensor:
-        context = self.join.part(1, global_max_pool(self.pooled(to_pool), batch).relu())
+        context = self.join.part(1, cloud_maxima(self.pooled(to_pool), batch).relu())
         return self.mlp((self.join.part(0, x) + ops.gather(context, batch)).relu())
 
 
-class PointNetEncoder(nn.Module):
+class PointNetEncoder(Encoder):
     """Point features and one global feature; no graph."""
 
     def __init__(self, width: float) -> None:
@@ -45,30 +48,40 @@ class PointNetEncoder(nn.Module):
         self.point = mlp(3, narrow, narrow)
         self.context = GlobalContext(narrow, widen(width, 64, 64, 128, 1024), widen(width, 512, 256, 128, 128))
 
-    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
-        x = self.point(pos)
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        add_inputs(linear_layers(self.point)[0], count, zero)
+
+    def encode(self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None) -> Tensor:
+        if edge_index is not None:
+            raise ValueError("pointnet has no graph, so it takes no edge_index")
+        x = self.point(torch.cat([pos, x], 1))
         return self.context(x, x, batch)
 
     def coordinate_path(self) -> CoordinatePath:
         return 0, [self.point, self.context.join, self.context.mlp]
 
 
-class PointNet2Encoder(nn.Module):
+class PointNet2Encoder(Encoder):
     """Four levels down, and four feature propagations up."""
 
     def __init__(self, width: float, min_radius: float, coordinates: bool) -> None:
         super().__init__()
         self.coordinates = coordinates
-        a, b, c, d = widen(width, 64, 128, 256, 512)
-        self.out_channels = b
+        w64, w128, w256, w512 = widen(width, 64, 128, 256, 512)  # Each is named for its published width.
+        self.out_channels = w128
         self.levels = abstraction_levels(width, (1, 4, 4, 4), (0.1, 0.2, 0.4, 0.8), min_radius)
-        self.up = nn.ModuleList([mlp(d + c, c, c), mlp(c + b, c, c), mlp(c + a, c, b)])
-        self.out = mlp(b + 3 if coordinates else b, b, b, b)
+        self.up = nn.ModuleList(
+            [mlp(w512 + w256, w256, w256), mlp(w256 + w128, w256, w256), mlp(w256 + w64, w256, w128)]
+        )
+        self.out = mlp(w128 + 3 if coordinates else w128, w128, w128, w128)
 
-    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
-        levels = [Level(pos[:, :0], pos, batch)]
-        for abstract in self.levels:
-            levels.append(abstract(levels[-1]))
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        cast(SetAbstraction, self.levels[0]).add_inputs(count, zero)
+
+    def encode(self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None) -> Tensor:
+        levels = [Level(x, pos, batch)]
+        for depth, abstract in enumerate(self.levels):
+            levels.append(abstract(levels[-1], None if depth else edge_index))
         level = levels.pop()
         for network in self.up:
             level = _propagate(network, level, levels.pop())
@@ -78,23 +91,29 @@ class PointNet2Encoder(nn.Module):
         return self.out_channels, [self.out]
 
 
-class PointNet2MSGEncoder(nn.Module):
+class PointNet2MSGEncoder(Encoder):
     """Two levels of multi-scale grouping, a global feature, and feature propagation back to the points."""
 
     def __init__(self, width: float) -> None:
         super().__init__()
-        a, b, c, d, e, f, g, h = widen(width, 32, 64, 96, 128, 196, 256, 512, 1024)
-        self.out_channels = d
-        self.first = SetAbstraction(0, 4, (0.1, 32, [a, a, b]), (0.2, 64, [b, b, d]), (0.4, 128, [b, c, d]))
-        self.second = SetAbstraction(b + 2 * d, 4, (0.4, 64, [d, d, f]), (0.8, 128, [d, e, f]))
-        self.context = GlobalContext(2 * f, [2 * f + 3, f, g, h], [f, f])
-        self.up, self.out = mlp(f + b + 2 * d, f, d), mlp(d + 3, d, d)
+        w32, w64, w96, w128, w196, w256, w512, w1024 = widen(width, 32, 64, 96, 128, 196, 256, 512, 1024)
+        self.out_channels = w128
+        self.first = SetAbstraction(
+            0, 4, (0.1, 32, [w32, w32, w64]), (0.2, 64, [w64, w64, w128]), (0.4, 128, [w64, w96, w128])
+        )
+        self.second = SetAbstraction(w64 + 2 * w128, 4, (0.4, 64, [w128, w128, w256]), (0.8, 128, [w128, w196, w256]))
+        self.context = GlobalContext(2 * w256, [2 * w256 + 3, w256, w512, w1024], [w256, w256])
+        self.up, self.out = mlp(w256 + w64 + 2 * w128, w256, w128), mlp(w128 + 3, w128, w128)
 
-    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
-        first = self.first(Level(pos[:, :0], pos, batch))
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        self.first.add_inputs(count, zero)
+
+    def encode(self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None) -> Tensor:
+        first = self.first(Level(x, pos, batch), edge_index)
         top = self.second(first)
         top = top._replace(x=self.context(top.x, torch.cat([top.pos, top.x], 1), top.batch))
-        return _propagate(self.out, _propagate(self.up, top, first), Level(pos, pos, batch)).x
+        first = _propagate(self.up, top, first)
+        return _propagate(self.out, first, Level(x=pos, pos=pos, batch=batch)).x
 
     def coordinate_path(self) -> CoordinatePath:
         return self.out_channels, [self.out]

@@ -2,18 +2,23 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
-from torch_geometric.nn import global_max_pool
 
 from relpu_pyg import ops
+from relpu_pyg.models.backbone import Backbone, Output
+from relpu_pyg.models.dual_encoder import Wrap
+from relpu_pyg.models.encoder import Encoder
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import PatchViews, Views
 from relpu_pyg.nn import VectorAttentionConv
-from relpu_pyg.nn.linear import SplitLinear, mlp, widen
+from relpu_pyg.nn.aggregation import cloud_maxima
+from relpu_pyg.nn.graph import Graph, knn_graph
+from relpu_pyg.nn.initial import linear_layers
+from relpu_pyg.nn.linear import SplitLinear, add_inputs, mlp, widen
 
 
-class AttentionEncoder(nn.Module):
+class AttentionEncoder(Encoder):
     """A PointNet, then vector attention over the 16 nearest points."""
 
     def __init__(self, narrow: int, channels: int, wide: int) -> None:
@@ -24,10 +29,15 @@ class AttentionEncoder(nn.Module):
         self.enter, self.leave = nn.Linear(channels, narrow), nn.Linear(narrow, channels)
         self.conv = VectorAttentionConv(narrow, wide)
 
-    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
-        x = self.point(pos)
-        x = self.mix((self.join.part(0, x) + ops.gather(self.join.part(1, global_max_pool(x, batch)), batch)).relu())
-        return x + self.leave(self.conv(self.enter(x), pos, ops.knn(pos, 16, batch).index))
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        add_inputs(linear_layers(self.point)[0], count, zero)
+
+    def encode(self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None) -> Tensor:
+        x = self.point(torch.cat([pos, x], 1))
+        context = self.join.part(1, cloud_maxima(x, batch))
+        x = self.mix((self.join.part(0, x) + ops.gather(context, batch)).relu())
+        graph = knn_graph(pos, 16, batch, loop=True) if edge_index is None else edge_index
+        return x + self.leave(self.conv(self.enter(x), pos, graph))
 
 
 class Stage(nn.Module):
@@ -50,8 +60,10 @@ class Stage(nn.Module):
     def forward(self, views: Views) -> Tensor:
         x = self.encoder(views)
         children = self.split(self.squeeze(x)).unflatten(1, (self.ratio, -1))
-        hidden, shortcut = (self.join.part(0, x)[:, None] + self.join.part(1, children)).flatten(0, 1).chunk(2, 1)
-        return self.head((self.residual(hidden.relu()) + shortcut).relu()).tanh()
+        joined = self.join.part(0, x)[:, None] + self.join.part(1, children)  # [N, ratio, 2 * channels]
+        hidden, shortcut = joined.flatten(0, 1).chunk(2, 1)
+        children = (self.residual(hidden.relu()) + shortcut).relu()
+        return self.head(children).tanh()
 
 
 @register_backbone("pucrn")

@@ -3,14 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from relpu_pyg import ops
+from relpu_pyg.models.backbone import Backbone, Output
+from relpu_pyg.models.dual_encoder import Wrap
+from relpu_pyg.models.encoder import Encoder
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Backbone, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import DenseGCNConv, LinearEdgeConv
-from relpu_pyg.nn.linear import mlp, widen, xavier_init
+from relpu_pyg.nn.graph import FixedDegreeGraph, Graph, knn_graph
+from relpu_pyg.nn.initial import xavier_init
+from relpu_pyg.nn.linear import add_inputs, mlp, widen
 
-K = 20
+NEIGHBORS = 20
 
 
 class Inception(nn.Module):
@@ -21,12 +24,16 @@ class Inception(nn.Module):
         self.bottleneck = mlp(in_channels, channels)
         self.near, self.far = DenseGCNConv(channels), DenseGCNConv(channels)
 
-    def forward(self, x: Tensor, batch: Tensor) -> Tensor:
-        index, narrow = ops.knn(x, 2 * K, batch).index[:, 1:], self.bottleneck(x)
-        return torch.cat([self.near(narrow, index[:, :K]), self.far(narrow, index[:, ::2]), x.amax(1, True)], 1)
+    def forward(self, x: Tensor, batch: Tensor, edge_index: Graph | None) -> Tensor:
+        near = far = edge_index
+        if edge_index is None:
+            index = knn_graph(x, 2 * NEIGHBORS - 1, batch).index
+            near, far = FixedDegreeGraph(index[:, :NEIGHBORS]), FixedDegreeGraph(index[:, ::2])
+        narrow = self.bottleneck(x)
+        return torch.cat([self.near(narrow, near), self.far(narrow, far), x.amax(1, keepdim=True)], 1)
 
 
-class InceptionEncoder(nn.Module):
+class InceptionEncoder(Encoder):
     """An edge convolution on coordinates, then the mean of two Inception blocks, the second of them residual."""
 
     def __init__(self, channels: int) -> None:
@@ -35,9 +42,19 @@ class InceptionEncoder(nn.Module):
         self.stem = LinearEdgeConv(3, channels)
         self.first, self.second = Inception(channels, channels), Inception(self.out_channels, channels)
 
-    def forward(self, pos: Tensor, batch: Tensor, index: Tensor | None = None) -> Tensor:
-        x = self.first(self.stem(pos, _graph(pos, batch) if index is None else index), batch)
-        return x + self.second(x, batch) / 2
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        self.stem.in_channels += count
+        for part in (0, 1):  # Those that read x_i and x_j - x_i.
+            add_inputs(self.stem.lin, count, zero, part)
+
+    def encode(
+        self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None, spatial: Graph | None = None
+    ) -> Tensor:
+        """`spatial` is the graph of the coordinates, which the decoder uses too."""
+        if spatial is None:
+            spatial = knn_graph(pos, NEIGHBORS, batch) if edge_index is None else edge_index
+        first = self.first(self.stem(torch.cat([pos, x], 1), spatial), batch, edge_index)
+        return first + self.second(first, batch, edge_index) / 2  # The mean of `first` and the residual block's output.
 
 
 @register_backbone("pugcn")
@@ -56,10 +73,8 @@ class PUGCN(Backbone):
         self.encoder.feeds(self.reduce[0])
 
     def forward(self, views: Views) -> Output:
-        index = _graph(views.pos, views.batch)
-        x = self.shuffle(self.reduce(self.encoder(views, [index])), index)
-        return Output(*views.children(self.head(x.unflatten(1, (-1, self.ratio)).mT.flatten(0, 1))))
-
-
-def _graph(pos: Tensor, batch: Tensor) -> Tensor:
-    return ops.knn(pos, K + 1, batch).index[:, 1:]
+        graph = knn_graph(views.pos, NEIGHBORS, views.batch)
+        x = self.reduce(self.encoder(views, {"spatial": graph}))
+        x = self.shuffle(x, graph).unflatten(1, (-1, self.ratio))  # [N, hidden, ratio]
+        children = x.mT.flatten(0, 1)
+        return Output(*views.children(self.head(children)))

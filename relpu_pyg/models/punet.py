@@ -1,23 +1,29 @@
 """PU-Net (Yu et al., CVPR 2018, https://github.com/yulequan/PU-Net)."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
+from relpu_pyg.models.backbone import Backbone, Output
+from relpu_pyg.models.dual_encoder import DualEncoder, Wrap
+from relpu_pyg.models.encoder import Encoder
 from relpu_pyg.models.registry import register_backbone
-from relpu_pyg.models.relpu import Backbone, DualEncoder, Output, Wrap
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import Level, SetAbstraction, repulsion, weight_penalty
-from relpu_pyg.nn.linear import carry_coordinates, linear_layers, mlp, widen, xavier_init
+from relpu_pyg.nn.graph import Graph
+from relpu_pyg.nn.initial import carry_coordinates, linear_layers, xavier_init
+from relpu_pyg.nn.linear import mlp, widen
 
 Objective = Literal["emd", "chamfer"]
 #: The published radii are for patches of 1,024 points. Among 256 even ones, neighbours are about 0.12 apart, and a
 #: smaller ball holds only its centre.
 MIN_RADIUS = 0.16
+#: The release's weights on the squared error of one coordinate, and on the weight penalty.
+MATCHING_WEIGHT, PENALTY_WEIGHT = 100, 1e-5
 
 
 def abstraction_levels(
@@ -32,7 +38,7 @@ def abstraction_levels(
     return levels
 
 
-class HierarchyEncoder(nn.Module):
+class HierarchyEncoder(Encoder):
     """Four set abstraction levels, each brought straight back to the input points and joined to their coordinates."""
 
     def __init__(self, width: float, min_radius: float) -> None:
@@ -42,11 +48,14 @@ class HierarchyEncoder(nn.Module):
         self.levels = abstraction_levels(width, (1, 2, 2, 2), (0.05, 0.1, 0.2, 0.3), min_radius)
         self.restore = nn.ModuleList([nn.Identity(), *(nn.Linear(size, channels) for size in deeper)])
 
-    def forward(self, pos: Tensor, batch: Tensor) -> Tensor:
-        level = points = Level(pos[:, :0], pos, batch)
+    def _add_inputs(self, count: int, zero: bool) -> None:
+        cast(SetAbstraction, self.levels[0]).add_inputs(count, zero)
+
+    def encode(self, pos: Tensor, batch: Tensor, x: Tensor, edge_index: Graph | None) -> Tensor:
+        level = points = Level(x, pos, batch)
         features = [pos]
         for depth, (abstract, restore) in enumerate(zip(self.levels, self.restore, strict=True)):
-            level = abstract(level)
+            level = abstract(level, None if depth else edge_index)
             # Interpolation weights sum to 1, so the linear layer can run first, on the fewer rows.
             features.append(level._replace(x=restore(level.x)).at(points).relu() if depth else level.x)
         return torch.cat(features[::-1], 1)
@@ -80,7 +89,8 @@ class Regressor(Backbone):
         if not torch.equal(batch, data.target_batch):
             raise ValueError(f"the EMD needs {self.ratio} target points for each input point; use objective='chamfer'")
         terms = {"emd": ops.emd(pos, data.target, batch).mean()}
-        loss = 100 / 3 * terms["emd"] + 1e-5 * weight_penalty(list(self.parameters())[:-2])
+        penalized = list(self.parameters())[:-2]  # All but the last layer's weight and bias.
+        loss = MATCHING_WEIGHT * terms["emd"] / 3 + PENALTY_WEIGHT * weight_penalty(penalized)
         if self.repels:
             terms["repulsion"] = repulsion(pos, batch)
         return {"loss": loss + terms.get("repulsion", 0), **terms}

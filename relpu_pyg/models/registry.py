@@ -1,15 +1,18 @@
 """Networks by name."""
 
 from collections.abc import Callable
+from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-from torch import nn
-
-from relpu_pyg.models.relpu import Backbone, DualEncoder, Mode, ReLPU
+from relpu_pyg.models.backbone import Backbone
+from relpu_pyg.models.dual_encoder import Mode
+from relpu_pyg.models.relpu import ReLPU
 from relpu_pyg.models.views import Fusion
 
 B = TypeVar("B", bound=type[Backbone])
 _BACKBONES: dict[str, type[Backbone]] = {}
+#: An installed package offers a backbone under this group, as `name = "its.module:Class"`.
+ENTRY_POINTS = "relpu_pyg.backbones"
 
 
 def register_backbone(name: str) -> Callable[[B], B]:
@@ -26,11 +29,16 @@ def register_backbone(name: str) -> Callable[[B], B]:
 
 def list_models() -> list[str]:
     """The names that `create_model` and `create_encoder` take."""
-    return sorted(_BACKBONES)
+    return sorted({*_BACKBONES, *entry_points(group=ENTRY_POINTS).names})
 
 
 def backbone_class(name: str) -> type[Backbone]:
-    """The class that is registered under `name`."""
+    """The class that is registered under `name`, or that an installed package offers under it."""
+    if name not in _BACKBONES:
+        for entry in entry_points(group=ENTRY_POINTS, name=name):
+            offered = entry.load()  # Importing it may register it.
+            if isinstance(offered, type) and issubclass(offered, Backbone):
+                _BACKBONES.setdefault(name, offered)
     if name not in _BACKBONES:
         raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(list_models())}")
     return _BACKBONES[name]
@@ -42,9 +50,3 @@ def create_model(name: str, mode: Mode = "parallel", ratio: int = 4, fusion: Fus
     `options` go to the backbone's constructor. `load_model` gives trained networks.
     """
     return ReLPU(backbone_class(name), name, mode, ratio, fusion, **options)
-
-
-def create_encoder(name: str, **options: Any) -> nn.Module:
-    """A backbone's first encoder, untrained: `encoder(pos, batch)` gives `[N, encoder.out_channels]`."""
-    model = create_model(name, "baseline", **options)
-    return next(module.local for module in model.modules() if isinstance(module, DualEncoder))

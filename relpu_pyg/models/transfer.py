@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from relpu_pyg.models.checkpoint import load_model
-from relpu_pyg.models.relpu import DualEncoder, Mode, ReLPU
+from relpu_pyg.models.dual_encoder import DualEncoder, Mode
+from relpu_pyg.models.relpu import ReLPU
 
 
 def warm_start(model: ReLPU, source: ReLPU | str | os.PathLike[str]) -> None:

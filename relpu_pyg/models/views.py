@@ -1,15 +1,23 @@
 """The two views of a batch of clouds that ReLPU's encoders read."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
 from torch import Tensor
+from torch_geometric.utils import scatter
 
 from relpu_pyg import ops
 from relpu_pyg.transforms import average_segments, unit_ball
+from relpu_pyg.transforms.sensor import DENSE
 
 Fusion = Literal["point", "row"]
+#: From `(pos, batch)` to the normalised points, and each cloud's centre `[B, 3]` and unit of length `[B, 1]`.
+Normalization = Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor]]
+#: A cloud's spacing is taken from the disks that hold this many neighbours: the first ring and a little more.
+SPACING_NEIGHBORS = 8
 
 
 @dataclass(frozen=True)
@@ -76,7 +84,7 @@ def whole_views(
     pos: Tensor, batch: Tensor, segments: Tensor, fusion: Fusion = "point", seed: int = 0, row: Tensor | None = None
 ) -> Views:
     """Views in which each cloud is one local graph, and cloud b is also cut into `segments[b]` Average Segments."""
-    segment = average_segments(batch, segments, seed, row) + (segments.cumsum(0) - segments)[batch]
+    segment = _first_segments(segments)[batch] + average_segments(batch, segments, seed, row)
     segment_batch, order = segment.sort(stable=True)
     rows = torch.arange(len(pos), device=pos.device)
     match = torch.empty_like(order).scatter_(0, order, rows) if fusion == "point" else rows
@@ -91,30 +99,60 @@ def patch_views(
     fusion: Fusion = "point",
     seed: int = 0,
     dtype: torch.dtype = torch.float32,
+    normalize: Normalization = unit_ball,
 ) -> PatchViews:
     """Views of the rows `patches [P, m]`, each listed from its middle outwards. By default each cloud is one patch.
 
     Under fusion by row, patch p is paired with segment p modulo K of its shape, and its row i with that segment's.
     """
-    shape_pos, _, shape_radius = unit_ball(pos, batch)
+    shape_pos, _, shape_radius = normalize(pos, batch)
     whole = whole_views(shape_pos.to(dtype), batch, segments, "point", seed)
     if patches is None:
-        rows, local_batch, shape = torch.arange(len(pos), device=pos.device), batch, torch.arange(len(segments))
+        rows = torch.arange(len(pos), device=pos.device)
+        patch = batch
+        shape_of_patch = torch.arange(len(segments), device=pos.device)
     else:
-        rows, shape = patches.flatten(), batch[patches[:, 0]]
-        local_batch = torch.arange(len(patches), device=pos.device).repeat_interleave(patches.shape[1])
-    local, center, radius = unit_ball(ops.gather(pos, rows), local_batch)
-    number, match = torch.arange(len(rows), device=pos.device), whole.match[rows]
-    rank = number - torch.searchsorted(local_batch, local_batch)
+        rows = patches.flatten()
+        patch = torch.arange(len(patches), device=pos.device).repeat_interleave(patches.shape[1])
+        shape_of_patch = batch[patches[:, 0]]
+    local, center, radius = normalize(ops.gather(pos, rows), patch)
+    rank = torch.arange(len(rows), device=pos.device) - torch.searchsorted(patch, patch)  # The place in its patch.
 
-    # Of the patches that hold a point, the one in which it is most central owns it.
-    key = torch.full_like(batch, len(rows) ** 2).scatter_reduce(0, match, rank * len(rows) + number, "amin")
-    owner = torch.where(key < len(rows) ** 2, key % len(rows), len(rows))
+    match = whole.match[rows]
+    owner = _most_central(match, rank, len(pos))
     if fusion == "row":
-        turn = local_batch if patches is not None else 0
-        segment = (segments.cumsum(0) - segments)[batch[rows]] + turn % segments[batch[rows]]
-        first = torch.searchsorted(whole.segment_batch, segment)
-        match = first + rank % (torch.searchsorted(whole.segment_batch, segment, right=True) - first)
-    zoom = (radius / shape_radius[shape]).to(dtype)
-    graphs = local.to(dtype), local_batch, whole.segment_pos, whole.segment_batch
-    return PatchViews(*graphs, match, center, radius, zoom, owner)
+        shape = batch[rows]
+        turn = 0 if patches is None else patch
+        segment = _first_segments(segments)[shape] + turn % segments[shape]
+        start = torch.searchsorted(whole.segment_batch, segment)
+        stop = torch.searchsorted(whole.segment_batch, segment, right=True)
+        match = start + rank % (stop - start)
+    zoom = (radius / shape_radius[shape_of_patch]).to(dtype)
+    return PatchViews(
+        local.to(dtype), patch, whole.segment_pos, whole.segment_batch, match, center, radius, zoom, owner
+    )
+
+
+def in_spacings(pos: Tensor, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `unit_ball`, but at the scale of the simulated scans, where each point stands for an area of `DENSE`.
+
+    A network of whole clouds then sees the same spacing, whatever the size and the units of a cloud.
+    """
+    center = scatter(pos, batch, reduce="mean")
+    sq_reach = ops.knn(pos, SPACING_NEIGHBORS + 1, batch).sq_distance[:, -1:]
+    area = math.pi * scatter(sq_reach, batch, reduce="mean") / SPACING_NEIGHBORS
+    unit = torch.where(area > 0, area / DENSE, 1).sqrt()
+    return (pos - ops.gather(center, batch)) / ops.gather(unit, batch), center, unit
+
+
+def _first_segments(segments: Tensor) -> Tensor:
+    return segments.cumsum(0) - segments
+
+
+def _most_central(point: Tensor, rank: Tensor, points: int) -> Tensor:
+    """For each of `points`, the row of `point` that names it with the lowest `rank`; or the number of rows, if none does."""
+    rows = len(point)
+    key = rank * rows + torch.arange(rows, device=point.device)  # Sorts by rank, and keeps the row.
+    nobody = rows * rows
+    lowest = point.new_full((points,), nobody).scatter_reduce(0, point, key, "amin")
+    return torch.where(lowest < nobody, lowest % rows, rows)

@@ -12,12 +12,14 @@ from relpu_pyg.nn.conv import (
     VectorAttentionConv,
 )
 from relpu_pyg.nn.expansion import GridExpansion
+from relpu_pyg.nn.graph import FixedDegreeGraph, knn_graph
 from relpu_pyg.nn.losses import repulsion, staged_chamfer, weight_penalty
 
 __all__ = [
     "DenseEdgeConv",
     "DenseGCNConv",
     "FixedDegreeAggregation",
+    "FixedDegreeGraph",
     "GridExpansion",
     "Level",
     "LinearEdgeConv",
@@ -26,6 +28,7 @@ __all__ = [
     "SetAbstraction",
     "SetAbstractionConv",
     "VectorAttentionConv",
+    "knn_graph",
     "repulsion",
     "staged_chamfer",
     "weight_penalty",

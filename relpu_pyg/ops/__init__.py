@@ -1,34 +1,38 @@
 """Neighbours, sampling and distances on flat tensors with a sorted PyG `batch` vector."""
 
-from relpu_pyg.ops._hold import held, hold_graphs
 from relpu_pyg.ops.axes import plane_normals, principal_axes
 from relpu_pyg.ops.backends import use_backends
 from relpu_pyg.ops.distance import chamfer, interpolate
 from relpu_pyg.ops.emd import assign, emd
 from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
 from relpu_pyg.ops.order import morton_order, row_random
-from relpu_pyg.ops.sampling import fps, poisson_disk
-from relpu_pyg.ops.spread import deal, repel
+from relpu_pyg.ops.sampling import fps, poisson_disk, subsample
+from relpu_pyg.ops.spread import Repulsion, apportion, repel
+from relpu_pyg.ops.steps import hold_graphs, host_step, is_traced, non_differentiable
 
 __all__ = [
     "Neighbors",
+    "Repulsion",
+    "apportion",
     "assign",
     "chamfer",
-    "deal",
     "emd",
     "fps",
     "gather",
-    "held",
     "hold_graphs",
+    "host_step",
     "interpolate",
+    "is_traced",
     "knn",
     "morton_order",
+    "non_differentiable",
     "plane_normals",
     "poisson_disk",
     "principal_axes",
     "radius",
     "repel",
     "row_random",
+    "subsample",
     "to_edge_index",
     "use_backends",
 ]

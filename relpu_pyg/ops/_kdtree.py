@@ -6,13 +6,14 @@ not depend on the shape of the tree.
 """
 
 import numpy as np
-from numba import njit
+
+from relpu_pyg._jit import kernel
 
 Array = np.ndarray
 LEAF_SIZE = 16
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _split(xyz: Array, rows: Array, axis: int, low: int, high: int, middle: int) -> None:
     """Quickselect: put the columns below `middle` at or under it along `axis`."""
     key = xyz[axis]
@@ -37,7 +38,7 @@ def _split(xyz: Array, rows: Array, axis: int, low: int, high: int, middle: int)
             high = j
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def build(pos: Array, leaf_size: int) -> tuple[Array, Array, Array, Array]:
     """Return the points as [3, N] in tree order, their rows, and each node's span of columns and its box."""
     n = len(pos)
@@ -68,7 +69,7 @@ def build(pos: Array, leaf_size: int) -> tuple[Array, Array, Array, Array]:
     return xyz, rows, span, box
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _to_box(box: Array, node: int, x: float, y: float, z: float) -> float:
     dx = x - min(max(x, box[node, 0]), box[node, 3])
     dy = y - min(max(y, box[node, 1]), box[node, 4])
@@ -76,7 +77,7 @@ def _to_box(box: Array, node: int, x: float, y: float, z: float) -> float:
     return dx * dx + dy * dy + dz * dz
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def rank_nearest(value: Array, row: Array, count: int, rank: Array, best: Array, best_row: Array) -> None:
     """Sort the least of `count` candidates into `best` and `best_row`, whose last slot takes the rest.
 
@@ -100,7 +101,7 @@ def rank_nearest(value: Array, row: Array, count: int, rank: Array, best: Array,
         best[slot], best_row[slot] = value[i], row[i]
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def nearest(
     start: int, stop: int, tree: tuple[Array, ...], query: Array, own: bool, first: int, index: Array, distance: Array
 ) -> None:
@@ -152,7 +153,7 @@ def nearest(
         guess = real(1.15 + 2.5 / k) * distance[q, k - 1] if k > 1 else guess
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def nearest_in_clouds(
     start: int, stop: int, x: Array, ptr: Array, query: Array, query_ptr: Array, own: bool, index: Array, out: Array
 ) -> None:
@@ -163,7 +164,7 @@ def nearest_in_clouds(
             nearest(np.int64(0), high - low, tree, query[low:high], own, ptr[cloud], index[low:high], out[low:high])
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def farthest_in_clouds(start: int, stop: int, pos: Array, ptr: Array, out_ptr: Array, out: Array) -> None:
     """Farthest point sampling. Each node keeps its farthest point, so a new sample visits only the nodes it changes."""
     for cloud in range(start, stop):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from relpu_pyg.ops.neighbors import gather, knn
+from relpu_pyg.ops.neighbors import gather, knn, repeated_columns
 
 
 def interpolate(
@@ -16,9 +16,9 @@ def interpolate(
     """
     index, sq_distance = knn(pos, k, batch, query, query_batch)
     sq_distance = sq_distance.clamp(min=torch.finfo(sq_distance.dtype).tiny)
-    weight = sq_distance[:, :1] / sq_distance
-    weight[:, 1:] *= index[:, 1:] != index[:, :-1]
-    return (gather(x, index) * (weight / weight.sum(1, keepdim=True)).to(x.dtype)[..., None]).sum(1)
+    weight = (sq_distance[:, :1] / sq_distance).masked_fill(repeated_columns(index), 0)
+    weight = (weight / weight.sum(1, keepdim=True)).to(x.dtype)
+    return (gather(x, index) * weight[..., None]).sum(1)
 
 
 def chamfer(a: Tensor, b: Tensor, batch_a: Tensor | None = None, batch_b: Tensor | None = None) -> Tensor:

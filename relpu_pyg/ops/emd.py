@@ -2,19 +2,19 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch_geometric.utils import scatter
 
-from relpu_pyg.ops._hold import held
+from relpu_pyg._jit import kernel
 from relpu_pyg.ops._host import as_array, cloud_bounds
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
+from relpu_pyg.ops.steps import host_step
 
 _RANGE = 2**26  # Costs are integers up to this, which vectorises the search and keeps prices within 32 bits.
 
 
-@held
+@host_step
 def assign(a: Tensor, b: Tensor, batch: Tensor | None = None, tolerance: float = 0.02) -> Tensor:
     """The row of `b [N, 3]` paired with each row of `a [N, 3]`, one to one within each cloud of `batch`.
 
@@ -35,7 +35,7 @@ def emd(a: Tensor, b: Tensor, batch: Tensor | None = None, tolerance: float = 0.
     return error.mean(0, keepdim=True) if batch is None else scatter(error, batch, reduce="mean")
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _assign_clouds(
     start: int, stop: int, a: np.ndarray, b: np.ndarray, ptr: np.ndarray, tolerance: float, out: np.ndarray
 ) -> None:
@@ -55,7 +55,7 @@ def _assign_clouds(
             out[low + owner[j]] = low + j
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def _auction(xyz: np.ndarray, tolerance: float) -> np.ndarray:
     """The bidder (rows 0 to 2 of `xyz`) that wins each object (rows 3 to 5). A round ends within n steps of best."""
     n = xyz.shape[1]

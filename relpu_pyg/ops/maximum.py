@@ -2,17 +2,18 @@
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from relpu_pyg._jit import kernel
 from relpu_pyg.ops._host import as_array
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
+from relpu_pyg.ops.steps import is_traced
 
 
 def neighbor_max(x: Tensor, index: Tensor) -> Tensor:
     """`x[index].max(1).values`, for `x [N, C]` and `index [M, k]`."""
-    if not x.is_cpu or x.dtype not in (torch.float32, torch.bfloat16) or torch.compiler.is_compiling():
+    if not x.is_cpu or x.dtype not in (torch.float32, torch.bfloat16) or is_traced():
         return gather(x, index).max(1).values
     if index.numel() and not 0 <= index.min() <= index.max() < len(x):
         raise IndexError(f"index must hold rows from 0 to {len(x) - 1}")
@@ -21,7 +22,7 @@ def neighbor_max(x: Tensor, index: Tensor) -> Tensor:
     return x.gather(0, rows)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _argmax(start: int, stop: int, x: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
     """Vectorised over the channels, which torch's is not. A NaN wins, as it does there."""
     channels = x.shape[1]

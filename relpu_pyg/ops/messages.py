@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 from torch.nn.functional import pad
 
-from relpu_pyg.ops._lanes import LANES, add_product, add_scaled, inner, load, masked, store
+from relpu_pyg._jit import kernel
+from relpu_pyg.ops._simd import SIMD_WIDTH, add_product, add_scaled, inner, load, masked, store
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses_triton
+from relpu_pyg.ops.steps import is_traced
 
 Array = np.ndarray
 #: The number of gates for each edge.
@@ -19,7 +20,7 @@ GATES = 4
 
 def can_fuse(u: Tensor) -> bool:
     """Whether `pool_messages` has a kernel for these features."""
-    if torch.compiler.is_compiling():
+    if is_traced():
         return False
     return u.dtype == torch.float32 if uses_triton(u) else u.is_cpu and u.dtype in (torch.float32, torch.float64)
 
@@ -30,11 +31,11 @@ def pool_messages(
     """With h_ij = ReLU(u_j + v_i + W code_ij): the sums over j of gate_ij h_ij `[N, 4, C]`, and h_ij · probe `[N, k]`.
 
     `u` is `[M, C]`, `v [N, C]`, `code [F, N, k]`, `gate [4, N, k]`, `weight [C, F]`, `probe [C]`, and `index [N, k]`
-    holds rows of `u`. The messages h are never stored. `nn.SurfaceConv.propagate` is the reference.
+    holds rows of `u`. The messages h are never stored. surfnet's layer has the reference.
     """
     width, weight = len(probe), weight.T
-    if width % LANES:
-        u, v, weight, probe = (pad(x, (0, -width % LANES)) for x in (u, v, weight, probe))
+    if width % SIMD_WIDTH:
+        u, v, weight, probe = (pad(x, (0, -width % SIMD_WIDTH)) for x in (u, v, weight, probe))
     pooled, score = _PoolMessages.apply(*(x.contiguous() for x in (u, v, code, gate, weight, probe[None], index)))
     return pooled[..., :width], score
 
@@ -69,31 +70,31 @@ class _PoolMessages(torch.autograd.Function):
             messages.launch(messages.backward, inputs, *upstream, *grads)
         else:
             # The transposed weights are left empty where the code needs no gradient, which then costs nothing.
-            back = pad(inputs[4].T, (0, -len(inputs[4]) % LANES))[:, : None if ctx.needs_input_grad[2] else 0]
+            back = pad(inputs[4].T, (0, -len(inputs[4]) % SIMD_WIDTH))[:, : None if ctx.needs_input_grad[2] else 0]
             _backward(*_arrays(*inputs, back.contiguous(), *upstream, *grads))
         return *grads, None
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _messages(i: int, u: Array, v: Array, code: Array, weight: Array, index: Array, h: Array) -> None:
     """Node i's messages `h [k, C]`."""
-    for c in range(0, h.shape[1], LANES):
+    for c in range(0, h.shape[1], SIMD_WIDTH):
         own = load(v, i, c)
         for e in range(len(h)):
             store(h, e, c, add_scaled(own, 1, load(u, index[i, e], c)))
     add_product(h, code[:, i].T, weight, True)
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _add_inner(out: Array, h: Array, rows: Array, row: int) -> None:
     """`out += h @ rows[row]`."""
-    for c in range(0, h.shape[1], LANES):
+    for c in range(0, h.shape[1], SIMD_WIDTH):
         other = load(rows, row, c)
         for e in range(len(h)):
             out[e] += inner(load(h, e, c), other)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _forward(
     start: int,
     stop: int,
@@ -114,7 +115,7 @@ def _forward(
         _add_inner(score[i], h, probe, 0)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _backward(
     u: Array,
     v: Array,
@@ -142,7 +143,7 @@ def _backward(
         add_product(d_h, gate[:, i].T, up, False)
         for g in range(GATES):
             _add_inner(d_gate[g, i], h, up, g)
-        for c in range(0, width, LANES):
+        for c in range(0, width, SIMD_WIDTH):
             to_v, to_probe, read = load(d_v, i, c), load(d_probe, 0, c), load(probe, 0, c)
             for e in range(k):
                 j, s, message = index[i, e], d_score[i, e], load(h, e, c)

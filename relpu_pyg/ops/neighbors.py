@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from relpu_pyg._jit import kernel
 from relpu_pyg.ops import _kdtree
-from relpu_pyg.ops._hold import held
 from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
+from relpu_pyg.ops.steps import is_traced, non_differentiable
 
 
 class Neighbors(NamedTuple):
@@ -22,7 +22,7 @@ class Neighbors(NamedTuple):
     sq_distance: Tensor
 
 
-@held
+@non_differentiable
 def knn(
     x: Tensor, k: int, batch: Tensor | None = None, query: Tensor | None = None, query_batch: Tensor | None = None
 ) -> Neighbors:
@@ -32,6 +32,31 @@ def knn(
     `index[:, 1:]` is the graph without self-loops. A cloud of fewer than `k` points repeats its farthest neighbour.
     3-D search uses a tree. Any other width compares all pairs within a cloud, so keep those clouds to patch size.
     """
+    if is_traced():
+        return Neighbors(*_knn_operator(x.detach(), k, batch, None if query is None else query.detach(), query_batch))
+    return _search(x, k, batch, query, query_batch)
+
+
+@torch.library.custom_op("relpu_pyg::knn", mutates_args=())
+def _knn_operator(
+    x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The search as one node of a traced graph."""
+    index, sq_distance = _search(x, k, batch, query, query_batch)
+    return index, sq_distance
+
+
+@_knn_operator.register_fake
+def _knn_shapes(
+    x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    query = x if query is None else query
+    dtype = torch.promote_types(torch.promote_types(x.dtype, query.dtype), torch.float32)
+    return x.new_empty(query.shape[0], k, dtype=torch.long), x.new_empty(query.shape[0], k, dtype=dtype)
+
+
+def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> Neighbors:
+    """Check the arguments of `knn`, and choose its back end."""
     own = query is None
     ptr = query_ptr = cloud_bounds(x, batch)
     if query is not None:
@@ -75,8 +100,14 @@ def radius(
     """
     index, sq_distance = knn(x, k, batch, query, query_batch)
     unused = sq_distance > r * r
-    unused[:, 1:] |= index[:, 1:] == index[:, :-1]
+    unused = unused | repeated_columns(index)
     return Neighbors(torch.where(unused, index[:, :1], index), sq_distance.masked_fill(unused, torch.inf))
+
+
+def repeated_columns(index: Tensor) -> Tensor:
+    """Which neighbours `[M, k]` only repeat the one before, as they do in a cloud of fewer than k points."""
+    before = torch.cat([torch.full_like(index[:, :1], -1), index[:, :-1]], 1)
+    return index == before
 
 
 def gather(x: Tensor, index: Tensor) -> Tensor:
@@ -86,7 +117,7 @@ def gather(x: Tensor, index: Tensor) -> Tensor:
 
 def to_edge_index(index: Tensor) -> Tensor:
     """PyG's `edge_index [2, M * k]` for neighbours `index [M, k]`: messages flow from each neighbour to its query."""
-    target = torch.arange(len(index), device=index.device)[:, None].expand_as(index)
+    target = torch.arange(index.shape[0], device=index.device)[:, None].expand_as(index)
     return torch.stack([index, target]).flatten(1)
 
 
@@ -144,7 +175,7 @@ def _select_numba(distance: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return value, index
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _smallest(start: int, stop: int, distance: np.ndarray, index: np.ndarray, value: np.ndarray) -> None:
     """The largest of k groups' minima bounds the k-th smallest, so few candidates need sorting."""
     n, k = distance.shape[1], index.shape[1]

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relpu_pyg.ops._hold import held
+from relpu_pyg.ops.steps import host_step
 
 
-@held
+@host_step
 def row_random(row: Tensor, seed: int) -> Tensor:
     """A float64 in [0, 1) that depends only on each integer in `row` and on `seed`, so any tile can reproduce it."""
     z = row.cpu().numpy().astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
@@ -17,7 +17,7 @@ def row_random(row: Tensor, seed: int) -> Tensor:
     return torch.from_numpy((z >> np.uint64(11)) / 2.0**53).to(row.device)
 
 
-@held
+@host_step
 def morton_order(pos: Tensor, batch: Tensor | None = None) -> Tensor:
     """The permutation that sorts each cloud of `pos [N, 3]` along a Z-order curve, so that close rows are close."""
     order = torch.arange(len(pos), device=pos.device)

@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from relpu_pyg._jit import kernel
 from relpu_pyg.ops import _kdtree
-from relpu_pyg.ops._hold import held
 from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
 from relpu_pyg.ops.neighbors import knn
+from relpu_pyg.ops.steps import host_step, is_traced
 
 
-@held
+@host_step
 def fps(pos: Tensor, count: int | Tensor, batch: Tensor | None = None) -> Tensor:
     """Rows of `count` distinct farthest-point samples of each cloud in `pos [N, 3]`, starting at its first row.
 
@@ -42,6 +42,23 @@ def fps(pos: Tensor, count: int | Tensor, batch: Tensor | None = None) -> Tensor
     return torch.from_numpy(out).to(pos.device)
 
 
+def subsample(pos: Tensor, batch: Tensor, stride: int) -> Tensor:
+    """Rows of one farthest-point sample in `stride` of each cloud, rounded up. Unlike `fps`, it can be traced."""
+    return _subsample_operator(pos.detach(), batch, stride) if is_traced() else _subsample(pos, batch, stride)
+
+
+def _subsample(pos: Tensor, batch: Tensor, stride: int) -> Tensor:
+    return fps(pos, (batch.bincount() + stride - 1) // stride, batch)
+
+
+_subsample_operator = torch.library.custom_op("relpu_pyg::subsample", _subsample, mutates_args=())
+
+
+@_subsample_operator.register_fake
+def _subsample_shape(pos: Tensor, batch: Tensor, stride: int) -> Tensor:
+    return batch.new_empty(torch.library.get_ctx().new_dynamic_size(min=1))
+
+
 def _fps(pos: Tensor, count: int) -> Tensor:
     """The reference, for one cloud."""
     chosen, distance = [0], torch.full_like(pos[:, 0], torch.inf)
@@ -52,7 +69,7 @@ def _fps(pos: Tensor, count: int) -> Tensor:
     return torch.tensor(chosen[:count], dtype=torch.long, device=pos.device)
 
 
-@held
+@host_step
 def poisson_disk(pos: Tensor, count: int, area: float | None = None) -> Tensor:
     """Sorted rows of `count` evenly spread points of the surface sample `pos [N, 3]`.
 
@@ -90,7 +107,7 @@ def _eliminate(index: Tensor, weight: Tensor, count: int) -> Tensor:
     return crowding.isfinite().nonzero()[:, 0]
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _eliminate_numba(index: np.ndarray, weight: np.ndarray, count: int) -> np.ndarray:
     """A tournament tree finds the most crowded point. Scores only fall, so stale ones are updated when they win."""
     n, k = index.shape

@@ -20,7 +20,7 @@ def unit_ball(pos: Tensor, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return offset / ops.gather(radius, batch), center, radius
 
 
-@ops.held
+@ops.host_step
 def cover_patches(pos: Tensor, size: int = 256, overlap: int = 3) -> Tensor:
     """Rows `[P, size]` of patches that hold each point of one cloud `overlap` times on average, and at least once."""
     if len(pos) <= size:

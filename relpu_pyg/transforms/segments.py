@@ -8,7 +8,7 @@ from torch_geometric.transforms import BaseTransform
 from relpu_pyg import ops
 
 
-@ops.held
+@ops.host_step
 def average_segments(batch: Tensor, count: int | Tensor, seed: int = 0, row: Tensor | None = None) -> Tensor:
     """The segment, from 0 to `count - 1`, of each point of the clouds in `batch [N]`.
 

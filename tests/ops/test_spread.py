@@ -10,7 +10,7 @@ from relpu_pyg.ops.spread import _repel
 def test_deal_is_exact_and_fair_over_any_run(seed):
     torch.manual_seed(seed)
     share, total = torch.rand(200).double() ** 4, int(torch.randint(1, 5000, ()))
-    counts = ops.deal(share, total)
+    counts = ops.apportion(share, total)
     assert counts.sum() == total and counts.min() >= 0
     assert (counts - share / share.sum() * total).cumsum(0).abs().max() <= 0.5 + 1e-9
 

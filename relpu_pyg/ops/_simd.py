@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 16
+from relpu_pyg._jit import kernel
+
+SIMD_WIDTH = 16
 
 
 class _Vector(types.Type):
@@ -23,7 +25,7 @@ class _Vector(types.Type):
 @register_model(_Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: _Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), SIMD_WIDTH))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -58,7 +60,7 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         total, factor, vector = args
         first = builder.insert_element(vector, factor, ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), SIMD_WIDTH)(None))
         return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
 
     return vector(vector, vector.dtype, vector), emit
@@ -80,22 +82,24 @@ def inner(_: Any, a: Any, b: Any) -> Any:
     """The sum of the products of two vectors."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        total, width = builder.fmul(*args), LANES
+        total, width = builder.fmul(*args), SIMD_WIDTH
         while width := width // 2:
-            upper = ir.VectorType(ir.IntType(32), LANES)([(lane + width) % LANES for lane in range(LANES)])
+            upper = ir.VectorType(ir.IntType(32), SIMD_WIDTH)(
+                [(lane + width) % SIMD_WIDTH for lane in range(SIMD_WIDTH)]
+            )
             total = builder.fadd(total, builder.shuffle_vector(total, total, upper))
         return builder.extract_element(total, ir.IntType(32)(0))
 
     return a.dtype(a, a), emit
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def add_product(out: np.ndarray, a: np.ndarray, b: np.ndarray, relu: bool) -> None:
     """`out += a @ b`, then a ReLU if asked. Only `a` may be strided, and the others' width is a multiple of 16."""
     last = len(a) - 1
     for r0 in range(0, len(a), 4):
         r1, r2, r3 = min(r0 + 1, last), min(r0 + 2, last), min(r0 + 3, last)
-        for c in range(0, b.shape[1], LANES):
+        for c in range(0, b.shape[1], SIMD_WIDTH):
             s0, s1, s2, s3 = load(out, r0, c), load(out, r1, c), load(out, r2, c), load(out, r3, c)
             for j in range(a.shape[1]):
                 row = load(b, j, c)

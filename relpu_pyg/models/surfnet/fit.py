@@ -1,0 +1,142 @@
+"""Learned, robust fitting of a quadric height field around each point.
+
+Lengths are in spacings. The numbers here set the range and the starting value of what the network predicts, so trained
+weights depend on every one of them.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from relpu_pyg.models.surfnet.conv import SurfaceConv
+from relpu_pyg.models.surfnet.frames import dot, offset_code, squash, take, to_frame
+from relpu_pyg.models.surfnet.neighborhoods import Neighborhood
+from relpu_pyg.ops.blocks import join_blocks, row_blocks
+
+#: The features of `_agreement_code`.
+CODE_CHANNELS = 16
+#: A residual is shown at two gains, which saturate at half a spacing and at a twelfth: another sheet, and slight noise.
+COARSE_GAIN, FINE_GAIN = 2, 12
+#: What the head predicts: a tilt of the frame, a prior quadric, its stiffness for each degree, and the weights' falloff.
+HEAD_OUTPUTS = (2, 6, 3, 1)
+#: Tilts and prior coefficients are small, so the head's outputs are scaled down to them.
+TILT_SCALE, PRIOR_SCALE = 0.5, 0.2
+#: The frame follows the last fit's slope up to this, so that one wild fit cannot turn it over.
+MAX_SLOPE = 2
+#: A neighbour's weight starts as (1 + distance²) to minus this power.
+START_FALLOFF = 3
+#: The logarithm of the prior's weight starts at 1% of the data's, and can move from negligible to overruling them.
+START_LOG_RIDGE, LOG_RIDGE_RANGE = -4.5, 8
+#: Below this, the normal equations of collinear neighbours would be singular in float32.
+MIN_LOG_RIDGE = -10
+#: The degree of the terms 1, x, y, x², xy and y².
+TERM_DEGREES = [0, 1, 1, 2, 2, 2]
+
+
+class Fit(NamedTuple):
+    """Each point's `frame [3, 3, N]`, its `quadric [6, N]` there, and its neighbours' `local [3, N, k]` offsets."""
+
+    frame: Tensor
+    quadric: Tensor
+    local: Tensor
+
+    def at(self, rows: slice) -> "Fit":
+        return Fit(self.frame[..., rows], self.quadric[:, rows], self.local[:, rows])
+
+    @staticmethod
+    def join(parts: list["Fit"]) -> "Fit":
+        frames, quadrics, offsets = zip(*parts, strict=True)
+        return Fit(join_blocks(frames, 2), join_blocks(quadrics, 1), join_blocks(offsets, 1))
+
+
+def height(quadric: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """The quadric's height, for coefficients of 1, x, y, x², xy and y²."""
+    c, cx, cy, cxx, cxy, cyy = quadric
+    return c + x * (cx + cxx * x + cxy * y) + y * (cy + cyy * y)
+
+
+class QuadricFit(nn.Module):
+    """One round of reweighted least squares, with the weights, the normal and the prior all predicted.
+
+    Messages carry how well each pair of points agrees with the other's last fit. That finds creases, the two sides of
+    a thin sheet, and the level of noise.
+    """
+
+    def __init__(self, channels: int, hidden: int) -> None:
+        super().__init__()
+        self.conv = SurfaceConv(channels, hidden, CODE_CHANNELS)
+        self.norm = nn.LayerNorm(channels)
+        self.head = nn.Linear(channels, sum(HEAD_OUTPUTS))
+        nn.init.zeros_(self.head.weight)  # It starts as ordinary moving least squares.
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, x: Tensor, graph: Neighborhood, fit: Fit) -> tuple[Tensor, Fit]:
+        """The next features `[N, C]` and the next fit."""
+        sources = self.conv.sources(x)
+        planes = torch.cat([fit.frame[2], fit.quadric[:1]])  # [4, N]: a normal, and a height along it.
+        parts = [self._refit(x[rows], graph.at(rows), fit.at(rows), sources, planes) for rows in row_blocks(x)]
+        return join_blocks([features for features, _ in parts]), Fit.join([refit for _, refit in parts])
+
+    def _refit(self, x: Tensor, graph: Neighborhood, fit: Fit, sources: Tensor, planes: Tensor) -> tuple[Tensor, Fit]:
+        """One block of points. `sources` and `planes` are those of all points."""
+        x, score = self.conv(x, sources, graph.index, _agreement_code(graph, fit, planes), graph.weight)
+        tilt, prior, stiffness, falloff = self.head(self.norm(x)).T.split(HEAD_OUTPUTS)
+
+        last_slope = squash(fit.quadric[1:3] / MAX_SLOPE, MAX_SLOPE)
+        frame = _tilted(fit.frame, TILT_SCALE * tilt - last_slope)
+        local = to_frame(frame[..., None], graph.offset)
+
+        # The factors of 2 and 1 / 3 set how fast these outputs learn beside the others.
+        power = START_FALLOFF + 2 * falloff.T
+        weight = (2 * score - power * (1 + dot(local, local)).log()).softmax(1)
+        log_ridge = START_LOG_RIDGE + squash(stiffness / 3, LOG_RIDGE_RANGE)
+        ridge = log_ridge.clamp(min=MIN_LOG_RIDGE).exp()
+        quadric = _least_squares(local, weight, ridge[TERM_DEGREES], PRIOR_SCALE * prior)
+        return x, Fit(frame, quadric, local)
+
+
+def _agreement_code(graph: Neighborhood, fit: Fit, planes: Tensor) -> Tensor:
+    """`[16, N, k]`: where each neighbour is, which way it faces, and how far each end lies from the other's fit.
+
+    The factors of 2 bring the features to about unit size.
+    """
+    x, y, z = fit.local
+    residual = z - height(fit.quadric[..., None], x, y)
+    fine = squash(FINE_GAIN * residual)
+
+    other = take(planes, graph.index)
+    other_normal, other_height = other[:3], other[3]
+    normal = to_frame(fit.frame[..., None], other_normal)
+    side = normal[2]  # Normals have no sign. Times this, the neighbour's quantities are as if it faced our way.
+    own_residual = (dot(other_normal, graph.offset) + other_height) * side
+
+    agreement = [
+        squash(COARSE_GAIN * residual, 2),
+        fine,
+        2 * fine.abs(),
+        side,
+        side * side,
+        squash(COARSE_GAIN * own_residual, 2),
+    ]
+    return torch.cat([*offset_code(fit.local), normal[:2] * (2 * side), torch.stack(agreement)])
+
+
+def _tilted(frame: Tensor, slope: Tensor) -> Tensor:
+    """The frame after the least rotation that takes its normal to (slope, 1)."""
+    cosine = (1 + dot(slope, slope)).rsqrt()
+    normal = cosine * (slope[0] * frame[0] + slope[1] * frame[1] + frame[2])
+    tangents = frame[:2] - (slope * (cosine / (1 + cosine)))[:, None] * (normal + frame[2])
+    return torch.cat([tangents, normal[None]])
+
+
+def _least_squares(local: Tensor, weight: Tensor, ridge: Tensor, prior: Tensor) -> Tensor:
+    """The quadric `[6, N]` through neighbours of `weight [N, k]`, drawn to `prior [6, N]` by `ridge [6, N]`."""
+    x, y, z = local
+    terms = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y, z], 1)  # [N, 7, k]
+    # Neighbours beyond about three spacings are scaled down, which keeps the equations well conditioned in float32.
+    terms = terms / (1 + (x * x + y * y) / 8)[:, None]
+    moments = (terms * weight[:, None]) @ terms.mT
+    matrix = moments[:, :6, :6] + torch.diag_embed(ridge.T)
+    right_side = moments[:, :6, 6] + (ridge * prior).T
+    return torch.linalg.solve_ex(matrix, right_side).result.T.contiguous()

@@ -1,0 +1,183 @@
+"""`surfnet`: estimate the surface around each input point, then spread new points over it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Data
+
+from relpu_pyg import ops
+from relpu_pyg.models.backbone import Backbone
+from relpu_pyg.models.dual_encoder import Wrap
+from relpu_pyg.models.passes import Network
+from relpu_pyg.models.registry import register_backbone
+from relpu_pyg.models.surfnet.encoder import SurfEncoder
+from relpu_pyg.models.surfnet.fit import Fit, QuadricFit
+from relpu_pyg.models.surfnet.frames import principal_frames, take, to_frame
+from relpu_pyg.models.surfnet.loss import Surface, surface_losses
+from relpu_pyg.models.surfnet.neighborhoods import Neighborhood, bridged, neighborhood
+from relpu_pyg.models.surfnet.projection import SurfaceProjection
+from relpu_pyg.models.surfnet.spreading import Spreading, schedule, spread_children
+from relpu_pyg.models.surfnet.surfels import CELL_CHANNELS, Surfels, enclosing_slabs
+from relpu_pyg.models.tiles import Cells, Tile
+from relpu_pyg.models.views import Views
+from relpu_pyg.transforms.sensor import DENSE
+
+#: Brings the coefficients of a usual quadric to about unit size, as features.
+QUADRIC_GAIN = 4
+#: The area around a cell is a mean over this many neighbours, taken twice: wider than the voids of a random sample.
+AROUND_NEIGHBORS = 16
+
+
+class Encoded(NamedTuple):
+    """The encoders' features `x [N, C]`, the `graph` and the `frame` to fit on, and `Surfels.slabs`."""
+
+    x: Tensor
+    graph: Neighborhood
+    frame: Tensor
+    slabs: Tensor
+
+
+@register_backbone("surfnet")
+class SurfNet(Backbone):
+    """Reads whole clouds of any size, in any units, at a linear cost, and gives any number of points.
+
+    `describe_tile` turns each input point into a surfel: a quadric, and the area and shape of the cell of surface that it
+    stands for. `fill_tile` seeds children in the cells, then alternates a learned projection onto the surface with
+    repulsion along it. Only the surfels and the projection are trained, so the ratio is free.
+
+    Args:
+        channels: The width of a point's features.
+        hidden: The width of a message.
+        depth: Layers in each encoder.
+        fits: Rounds of quadric fitting.
+        k: Neighbours in the encoders and the fits.
+        bridges: Further neighbours in the fits, fewer than `k`, which come from the point's Average Segment.
+        anchors: Input points that a new point consults.
+        rounds: Rounds of repulsion and projection.
+        num_segments: Average Segments in a cloud that is large enough for them.
+        spreading: Changes to the fields of `Spreading`.
+    """
+
+    patch_size = None
+    fills_directly = True
+    # These stay as they are when the defaults of `Spreading` change.
+    unrecorded_options: ClassVar[Mapping[str, Any]] = {
+        "spreading": {
+            "overlap": 1.4,
+            "early_reach": 1.18,
+            "last_reach": 0.96,
+            "steps": 8,
+            "settling_reach": 0.8,
+            "settling_steps": 2,
+            "crowd": 8,
+            "rate": 0.45,
+            "momentum": 0.5,
+            "core": 0.5,
+            "evening": 1.5,
+        }
+    }
+
+    def __init__(
+        self,
+        wrap: Wrap,
+        ratio: int,
+        channels: int = 64,
+        hidden: int = 32,
+        depth: int = 2,
+        fits: int = 4,
+        k: int = 16,
+        bridges: int = 8,
+        anchors: int = 8,
+        rounds: int = 2,
+        num_segments: int = 8,
+        spreading: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        if not 0 <= bridges < k:
+            raise ValueError(f"bridges must be from 0 to k - 1 = {k - 1}, not {bridges}")
+        self.k, self.bridges, self.rounds, self.num_segments = k, bridges, rounds, num_segments
+        self.spreading = Spreading(**(spreading or {}))
+        self.evening = self.spreading.evening
+        self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
+        self.fuse = nn.Linear(self.encoder.out_channels, channels)
+        self.fits = nn.ModuleList(QuadricFit(channels, hidden) for _ in range(fits))
+        self.norm = nn.LayerNorm(channels)
+        self.describe = nn.Linear(channels + 6, 2 * channels)  # Reads the features and the quadric.
+        self.cell_head = nn.Linear(2 * channels, CELL_CHANNELS)
+        self.anchor = nn.Linear(2 * channels, hidden)
+        self.project = SurfaceProjection(hidden, anchors)
+        nn.init.zeros_(self.cell_head.weight)
+
+    def resolved_options(self) -> dict[str, Any]:
+        return {"spreading": asdict(self.spreading)}
+
+    def segments(self, sizes: Tensor) -> Tensor:
+        return (sizes // self.k).clamp(1, self.num_segments)
+
+    def describe_tile(self, views: Views) -> Cells:
+        surfels, _ = self.estimate(views)
+        area = surfels.cell_area().detach()
+        index = ops.knn(surfels.pos, AROUND_NEIGHBORS).index
+        around = ops.gather(ops.gather(area, index).mean(1), index).mean(1)
+        features = surfels._asdict()
+        del features["pos"]  # The tile has those.
+        return Cells(area, around, normal=surfels.frame[:, 2], features=features)
+
+    def fill_tile(self, tile: Tile, network: Network) -> Tensor:
+        """The halo gets its children too, exactly as in its own tile, so that those along a seam make room."""
+        surfels = Surfels(tile.pos, **tile.features)
+        rounds = schedule(tile.ratio, self.rounds, self.spreading)
+        return spread_children(surfels, tile, self.project, rounds, self.spreading)[: tile.own_count]
+
+    def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
+        """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
+        spacing = math.sqrt(DENSE)
+        surfels, fits = self.estimate(views)
+        surfels = surfels._replace(pos=surfels.pos / spacing, spacing=surfels.spacing / spacing)
+        surface = Surface(data.target / spacing, data.target_normal, data.target_batch, area=1 / DENSE)
+        return surface_losses(surfels, fits, views.batch, self.project, surface)
+
+    def estimate(self, views: Views) -> tuple[Surfels, list[Fit]]:
+        """Each point's surfel, and the fit after each round."""
+        encode = self._encode_locally if self.encoder.mode == "baseline" else self._encode_with_segments
+        x, graph, frame, slabs = encode(views)
+        x = self.fuse(x)
+        fit = Fit(frame, quadric=x.new_zeros(6, len(x)), local=to_frame(frame[..., None], graph.offset))
+        fits = []
+        for layer in self.fits:
+            x, fit = layer(x, graph, fit)
+            fits.append(fit)
+        quadric = fit.quadric.T
+        x = self.describe(torch.cat([self.norm(x), (QUADRIC_GAIN * quadric).tanh()], 1)).relu()
+        frame = fit.frame.permute(2, 0, 1)
+        return Surfels(views.pos, graph.spacing, frame, quadric, self.cell_head(x), slabs, self.anchor(x)), fits
+
+    def _encode_locally(self, views: Views) -> Encoded:
+        """The local neighbours may all lie on one scan line, so they give no slabs."""
+        graph = neighborhood(views.pos, views.batch, self.k, self.fuse.weight.dtype)
+        frame = principal_frames(graph.offset)
+        x = self.encoder(views, {"graph": graph, "frame": frame})
+        return Encoded(x, graph, frame, slabs=frame.new_zeros(len(views.pos), 2, 3))
+
+    def _encode_with_segments(self, views: Views) -> Encoded:
+        dtype = self.fuse.weight.dtype
+        graph = neighborhood(views.pos, views.batch, self.k, dtype)
+        wide = neighborhood(views.segment_pos, views.segment_batch, self.k, dtype)
+        to_segment, to_local = views.match, views.match.argsort()  # Each view's row for a row of the other.
+
+        wide_offset = wide.offset[:, to_segment]
+        frame = principal_frames(graph.offset, wide_offset)
+        zoom = (wide.spacing[to_segment] / graph.spacing).to(dtype)
+        far = wide_offset * zoom[:, None]  # In the local graph's spacings.
+        slabs = enclosing_slabs(frame[1:], torch.cat([graph.offset, far], 2))
+
+        local_known = {"graph": graph, "frame": frame}
+        segment_known = {"graph": wide, "frame": take(frame, to_local), "unit": graph.spacing[to_local]}
+        x = self.encoder(views, local_known, segment_known)
+        if self.bridges:
+            graph = bridged(graph, to_local[wide.index[to_segment]], far, self.bridges)
+        return Encoded(x, graph, frame, slabs)
