@@ -1,6 +1,6 @@
 """The in-memory form of a point cloud file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,20 +12,23 @@ class Header:
     """What a file states beside its points. Hand it on unchanged, and a writer of the same format restores it."""
 
     degrees: bool | None = None  # whether x and y are longitude and latitude; None where the file does not say
+    units: tuple[float, float, float] | None = None  # metres in a unit of x, y and z, where the file says
+    no_data: Mapping[str, np.ndarray] = field(default_factory=dict)  # for a field, the value that stands for none
     las: Any = None  # a laspy.LasHeader: CRS, point format, grid and extra dimensions
     narrow_color: bool = False  # LAS: the 16-bit colour fields hold 8-bit values
-    viewpoint: tuple[float, float, float, float, float, float, float] | None = None  # PCD: the sensor's pose
+    viewpoint: tuple[float, ...] | None = None  # PCD: the sensor's pose
     key: str | None = None  # NPZ and HDF5: the name of the coordinate array
     structured: bool = False  # NPY: the array has named columns
-    nuscenes: bool = False  # .bin: five columns rather than KITTI's four
+    sweep_width: int | None = None  # .bin: KITTI's four columns, or nuScenes' five
 
 
 @dataclass(eq=False)
 class Cloud:
     """Points `pos [N, 3]` and their attributes, each an array of N rows.
 
-    Known attributes are `color [N, 3]`, `normal [N, 3]`, `intensity`, `classification`, `gps_time` and `synthetic`;
-    others keep their own names. The dtype of `color` gives its range: uint8 to 255, uint16 to 65,535, float to 1.
+    Known attributes are `color [N, 3]`, `normal [N, 3]`, `intensity`, `classification`, `gps_time`, `withheld` and
+    `synthetic`; others keep their own names. The dtype of `color` gives its range: uint8 to 255, uint16 to 65,535,
+    float to 1.
     """
 
     pos: np.ndarray

@@ -14,8 +14,8 @@ import numpy as np
 from relpu_pyg._atomic import atomic_path
 from relpu_pyg.io import _columns
 from relpu_pyg.io.cloud import Cloud, Stream
-
-PathLike = str | os.PathLike[str]
+from relpu_pyg.io.errors import FileError, PathLike, naming, writing
+from relpu_pyg.io.layout import Columns, Layout, as_layout
 
 _SUFFIXES = {
     "text": ".xyz .txt .csv .pts .asc",
@@ -33,24 +33,33 @@ _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in s
 READABLE = frozenset(_FORMATS)
 WRITABLE = frozenset(suffix for suffix, name in _FORMATS.items() if name not in ("e57", "mesh"))
 MESHES = frozenset({".obj", ".off", ".stl", ".ply", ".glb"})
+#: The formats whose columns may have no names. Their readers take a layout.
+_TABLES = ("text", "npy", "npz", "hdf5", "kitti")
+_COPC = ".copc.laz"
 
 
-def read(path: PathLike) -> Cloud:
-    """Read a whole file. Rows that are not finite are kept. A bad file raises a ValueError that names it."""
+def read(path: PathLike, columns: Columns = None) -> Cloud:
+    """Read a whole file. Rows that are not finite are kept. A bad file raises a ValueError that names it.
+
+    `columns`, such as `"id,x,y,z,_"`, states the layout of text, `.bin` and plain arrays. `_` skips a column.
+    """
+    layout = _layout_for(path, columns)
     with _reading(path, READABLE):
-        cloud: Cloud = _module(path).read(Path(path))
+        module = _module(path)
+        cloud: Cloud = module.read(Path(path), layout) if _format(path) in _TABLES else module.read(Path(path))
         if not len(cloud):
-            raise ValueError("the file holds no points")
+            raise FileError("the file holds no points")
         return cloud
 
 
-def read_chunks(path: PathLike, size: int = 1_000_000) -> Iterator[Cloud]:
+def read_chunks(path: PathLike, size: int = 1_000_000, columns: Columns = None) -> Iterator[Cloud]:
     """Yield a file in order: LAS and LAZ in chunks of `size` points, other formats as one cloud."""
     if _format(path) == "las":
+        _layout_for(path, columns)
         with _reading(path, READABLE):
             yield from _module(path).read_chunks(Path(path), size)
     else:
-        yield read(path)
+        yield read(path, columns)
 
 
 def read_mesh(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
@@ -78,11 +87,15 @@ def write_chunks(path: PathLike, chunks: Iterable[Cloud], *, count: int, bounds:
     filled = (chunk for chunk in chunks if len(chunk))
     first = next(filled, None)
     if first is None:
-        raise ValueError(f"{path}: there are no points to write")
+        raise FileError("there are no points to write", path)
     checked = _checked(chain([first], filled), first, count)
     stream = Stream(first, checked, count, np.asarray(bounds, np.float64), float(spacing))
-    with atomic_path(path) as scratch:
-        lost = _module(path).write(scratch, stream)
+    with writing(path), atomic_path(path) as scratch:
+        try:
+            lost = _module(path).write(scratch, stream)
+        except FileError as error:  # Other errors come from whatever makes the chunks.
+            error.path = error.path or path
+            raise
     if stream.header.las and stream.header.degrees is not None and _format(path) != "las":
         lost.append("the coordinate reference system")
     if lost:
@@ -93,12 +106,21 @@ def check_writable(path: PathLike) -> None:
     """Raise at once what would otherwise be raised after the work is done."""
     target = Path(path)
     _check_suffix(target, WRITABLE, "write")
+    if target.name.lower().endswith(_COPC):
+        raise FileError("COPC is read but not written; end the name in plain .laz, and index it with PDAL", path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"{path}: the folder {target.parent} does not exist")
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder")
     if not os.access(target.resolve().parent, os.W_OK):
         raise PermissionError(f"{path}: the folder {target.parent} is not writable")
+
+
+def writable_name(path: Path, suffix: str | None = None) -> Path:
+    """The name for a copy of a file: with `suffix`, or else its own. COPC becomes LAZ, and what is only read, PLY."""
+    if path.name.lower().endswith(_COPC):
+        path = path.with_name(path.name[: -len(_COPC)] + path.suffix)
+    return path.with_suffix(suffix or (path.suffix if path.suffix.lower() in WRITABLE else ".ply"))
 
 
 def marks_synthetic(path: PathLike) -> bool:
@@ -134,10 +156,17 @@ def _module(path: PathLike) -> ModuleType:
     return import_module(f"relpu_pyg.io.{_format(path)}")
 
 
+def _layout_for(path: PathLike, columns: Columns) -> Layout | None:
+    layout = as_layout(columns)
+    if layout and not layout.shared and _format(path) not in (*_TABLES, None):
+        warnings.warn(f"{path}: --columns is not used, since this format names its own fields", stacklevel=3)
+    return layout
+
+
 def _check_suffix(path: Path, suffixes: frozenset[str], verb: str) -> None:
     if path.suffix.lower() not in suffixes:
         kind = f"{path.suffix} files" if path.suffix else "a file without a suffix"
-        raise ValueError(f"{path}: cannot {verb} {kind}; use one of {' '.join(sorted(suffixes))}")
+        raise FileError(f"cannot {verb} {kind}; use one of {' '.join(sorted(suffixes))}", path)
 
 
 def _checked(chunks: Iterable[Cloud], first: Cloud, count: int) -> Iterator[Cloud]:
@@ -160,21 +189,12 @@ def _reading(path: PathLike, suffixes: frozenset[str]) -> Iterator[None]:
     _check_suffix(Path(path), suffixes, "read")
     with Path(path).open("rb") as file:
         if not file.read(1):
-            raise ValueError(f"{path}: the file is empty")
-    try:
-        yield
-    except (ImportError, MemoryError, Warning):
-        raise
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        if "relpu_pyg" not in _origin(error) or not isinstance(error, ValueError):
-            cause = f"damaged, cut short or not a {Path(path).suffix} file ({cause})"
-        raise ValueError(f"{path}: {cause}") from error
-
-
-def _origin(error: BaseException) -> str:
-    """The module that raised an error."""
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    return trace.tb_frame.f_globals.get("__name__", "") if trace else ""
+            raise FileError("the file is empty", path)
+    with naming(path):
+        try:
+            yield
+        except (FileError, ImportError, MemoryError, Warning):
+            raise
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise FileError(f"damaged, cut short or not a {Path(path).suffix} file ({cause})") from error

@@ -7,14 +7,15 @@ import numpy as np
 
 from relpu_pyg.io import _arrays
 from relpu_pyg.io.cloud import Cloud, Stream
+from relpu_pyg.io.layout import Layout
 
 
-def read(path: Path) -> Cloud:
+def read(path: Path, layout: Layout | None) -> Cloud:
     with h5py.File(path) as file:
         names: list[str] = []
         file.visit(names.append)
         arrays = {name: np.asarray(file[name][()]) for name in names if isinstance(file[name], h5py.Dataset)}
-    return _arrays.from_arrays(arrays, path)
+    return _arrays.from_arrays(arrays, path, layout)
 
 
 def write(path: Path, stream: Stream) -> list[str]:

@@ -1,7 +1,6 @@
 """LAS, LAZ and (for reading) COPC, in chunks."""
 
 import copy
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,12 +9,14 @@ from pathlib import Path
 import laspy
 import lazrs
 import numpy as np
-from laspy.vlrs.vlrlist import VLRList
 
-from relpu_pyg.io import _columns
+from relpu_pyg.io import _color, _columns, _las_header, _names, _numbers
 from relpu_pyg.io.cloud import Cloud, Header, Stream
+from relpu_pyg.io.errors import FileError
 
-_MODEL_TYPE_KEY, _GEOGRAPHIC = 1024, 2  # GeoTIFF
+_WAVEFORM_LINK = ("wavepacket_index", "wavepacket_offset", "wavepacket_size")
+#: LAS allows a name 32 bytes, which leaves room for a prefix or a number that makes it unique.
+_NAME_BYTES = 28
 _STEPS_PER_SPACING = 100
 _INT32_MAX = 2**31 - 1
 
@@ -47,15 +48,18 @@ def _chunks(path: Path, size: int) -> Iterator[Cloud]:
     with laspy.open(path) as reader:
         las = reader.header
         if not las.point_count:
-            raise ValueError("the file holds no points")
+            raise FileError("the file holds no points")
         found = max(0, path.stat().st_size - las.offset_to_point_data) // las.point_format.size
         if las.are_points_compressed:
             _check_chunk_table(path, las)
         elif found < las.point_count:
-            raise ValueError(f"the file is cut short: it announces {las.point_count} points and holds {found}")
-        header = Header(degrees=_in_degrees(las), las=_portable(las))
-        for points in reader.chunk_iterator(size):
-            columns = {name: np.asarray(points[name]) for name in _attributes(las)}
+            raise FileError(f"the file is cut short: it announces {las.point_count} points and holds {found}")
+        header = _las_header.describe(las)
+        point_format = header.las.point_format
+        for raw in reader.chunk_iterator(size):
+            records = raw.array.view(point_format.dtype())
+            points = laspy.ScaleAwarePointRecord(records, point_format, las.scales, las.offsets)
+            columns = {name: np.asarray(points[name]) for name in _attributes(header.las)}
             yield Cloud(np.column_stack([points.x, points.y, points.z]), _columns.group_fields(columns), header)
 
 
@@ -76,34 +80,11 @@ def _check_chunk_table(path: Path, las: laspy.LasHeader) -> None:
                 table = lazrs.read_chunk_table(file, layout)
                 if all(length <= size and count <= max(las.point_count, 10**7) for count, length in table):
                     return
-    raise ValueError("the file is cut short or damaged: its table of compressed chunks is missing or not valid")
+    raise FileError("the file is cut short or damaged: its table of compressed chunks is missing or not valid")
 
 
 def _attributes(las: laspy.LasHeader) -> list[str]:
     return list(las.point_format.dimension_names)[3:]
-
-
-def _portable(las: laspy.LasHeader) -> laspy.LasHeader:
-    """A copy without the records that describe the layout of the source: compression and spatial indices."""
-
-    def keep(records: VLRList) -> VLRList:
-        layout = {"copc", "laszip encoded"}
-        return VLRList(r for r in records if r.user_id not in layout and (r.user_id, r.record_id) != ("LAStools", 30))
-
-    las = copy.copy(las)
-    las.vlrs = keep(las.vlrs)
-    las.evlrs = keep(las.evlrs or VLRList())
-    return las
-
-
-def _in_degrees(las: laspy.LasHeader) -> bool | None:
-    for record in [*las.vlrs, *(las.evlrs or [])]:
-        if kind := re.search(r"\b(PROJC|GEOGC|GEOCC)R?S\s*\[", getattr(record, "string", "")):
-            return kind[1] == "GEOGC"
-        for key in getattr(record, "geo_keys", []):
-            if key.id == _MODEL_TYPE_KEY and key.value_offset in (1, 2, 3):
-                return bool(key.value_offset == _GEOGRAPHIC)
-    return None
 
 
 def write(path: Path, stream: Stream) -> list[str]:
@@ -116,6 +97,10 @@ def write(path: Path, stream: Stream) -> list[str]:
 def _write(path: Path, stream: Stream) -> list[str]:
     las, sources = _layout(stream)
     las.scales, las.offsets = _grid(stream)
+    _las_header.drop_ranges(las)
+    had_waveforms = _las_header.drop_waveforms(las)
+    if had_waveforms:
+        sources = {name: source for name, source in sources.items() if name not in _WAVEFORM_LINK}
     gain, shift = _intensity_scaling(stream.first.fields.get("intensity"))
     skipped = 0
     compress = path.suffix.lower() == ".laz"
@@ -128,7 +113,7 @@ def _write(path: Path, stream: Stream) -> list[str]:
             points = laspy.ScaleAwarePointRecord.zeros(len(chunk), header=las)
             steps = np.rint((chunk.pos - las.offsets) / las.scales)
             if np.abs(steps).max(initial=0) > _INT32_MAX:
-                raise ValueError("points lie far outside the bounds that were stated for the file")
+                raise FileError("points lie far outside the bounds that were stated for the file")
             points.X, points.Y, points.Z = steps.astype(np.int32).T
             points["return_number"] = points["number_of_returns"] = np.ones(len(chunk), np.uint8)
             columns = _flatten(chunk, stream.header)
@@ -138,22 +123,22 @@ def _write(path: Path, stream: Stream) -> list[str]:
             for name, source in sources.items():
                 dimension, values = las.point_format.dimension_by_name(name), columns[source]
                 if dimension.is_standard and not _fits(values, dimension):
-                    raise ValueError(f"{source} has values outside LAS's range of {dimension.min} to {dimension.max}")
+                    raise FileError(f"{source} has values outside LAS's range of {dimension.min} to {dimension.max}")
                 points[name] = values.astype(dimension.dtype or np.uint8) if dimension.is_standard else values
             writer.write_points(points)
         if las.evlrs:
             writer.write_evlrs(las.evlrs)
     if skipped:
         warnings.warn(f"LAS cannot hold points that are not finite; {skipped} are left out", stacklevel=2)
-    return []
+    return ["the waveforms"] if had_waveforms else []
 
 
 def _flatten(cloud: Cloud, header: Header) -> dict[str, np.ndarray]:
     """The columns to store. Those that the source file had keep their names and shapes."""
-    cloud = _columns.with_color(cloud, np.uint8 if header.narrow_color else np.uint16)
+    cloud = _color.with_depth(cloud, np.uint8 if header.narrow_color else np.uint16)
     own = set(_attributes(header.las)) if header.las else set()
     columns = _columns.to_columns(_columns.select(cloud, [name for name in cloud.fields if name not in own]))
-    return {k: v for k, v in columns.items() if k not in _columns.AXES} | {
+    return {k: v for k, v in columns.items() if k not in _names.AXES} | {
         name: values for name, values in cloud.fields.items() if name in own
     }
 
@@ -168,25 +153,29 @@ def _layout(stream: Stream) -> tuple[laspy.LasHeader, dict[str, str]]:
         las.global_encoding.wkt = True  # these point formats require it
     las.generating_software = "relpu-pyg"
     sources = {}
-    for name, source in _columns.canonical_names(_attributes(las)).items():
+    for name, source in _names.canonical_names(_attributes(las)).items():
         dimension = las.point_format.dimension_by_name(name)
         if source in columns and (not dimension.is_standard or _fits(columns[source], dimension)):
             sources[name] = source
     for source in [source for source in columns if source not in sources.values()]:
-        name = source[:28]  # LAS allows 32 characters
+        name = _shortened(source)
         if name in las.point_format.dimension_names:
             name = f"raw_{name}"
         if name in las.point_format.dimension_names:
-            name = f"{name[:28]}_{len(sources)}"
+            name = f"{_shortened(name)}_{len(sources)}"
         las.add_extra_dim(laspy.ExtraBytesParams(name, columns[source].dtype))
         sources[name] = source
     return las, sources
 
 
+def _shortened(name: str) -> str:
+    return name.encode()[:_NAME_BYTES].decode(errors="ignore")
+
+
 def _fits(values: np.ndarray, dimension: laspy.DimensionInfo) -> bool:
     if dimension.kind == laspy.DimensionKind.FloatingPoint or not len(values):
         return True
-    return _columns.is_whole(values) and dimension.min <= values.min() and values.max() <= dimension.max
+    return _numbers.is_whole(values) and dimension.min <= values.min() and values.max() <= dimension.max
 
 
 def _intensity_scaling(intensity: np.ndarray | None) -> tuple[float, float]:
@@ -213,7 +202,7 @@ def _grid(stream: Stream) -> tuple[np.ndarray, np.ndarray]:
     digits = np.minimum(np.maximum(wanted, 0) if source else wanted + 1, possible)
     scales = base / 10.0**digits
     if stream.spacing and scales.max() > stream.spacing and not source:
-        raise ValueError(f"LAS cannot resolve a spacing of {stream.spacing:.3g} over {extent:.3g}; write .ply instead")
+        raise FileError(f"LAS cannot resolve a spacing of {stream.spacing:.3g} over {extent:.3g}; write .ply instead")
     step = np.maximum(base, scales) if source else scales
     moved = offsets + np.rint((centre - offsets) / step) * step
     return scales, np.where(np.abs(centre - offsets) + reach < scales * _INT32_MAX, offsets, moved)

@@ -8,6 +8,7 @@ import numpy as np
 import trimesh
 
 from relpu_pyg.io.cloud import Cloud
+from relpu_pyg.io.errors import FileError, NoFacesError
 
 
 def _load(path: Path) -> list[trimesh.parent.Geometry]:
@@ -17,7 +18,7 @@ def _load(path: Path) -> list[trimesh.parent.Geometry]:
         )
     parts = [part for part in scene.dump() if len(getattr(part, "vertices", ()))]
     if sum(len(getattr(part, "faces", ())) for part in parts) < _announced_faces(path):
-        raise ValueError("the file is cut short: it holds fewer faces than it announces")
+        raise FileError("the file is cut short: it holds fewer faces than it announces")
     return parts
 
 
@@ -32,9 +33,9 @@ def _announced_faces(path: Path) -> int:
 def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     parts = [part for part in _load(path) if len(getattr(part, "faces", ()))]
     if not parts:
-        raise ValueError("the file has no faces; a mesh is needed here, not a point cloud")
+        raise NoFacesError("the file has no faces; a mesh is needed here, not a point cloud")
     if any(part.faces.min() < 0 or part.faces.max() >= len(part.vertices) for part in parts):
-        raise ValueError("a face refers to a vertex that the file does not have")
+        raise FileError("a face refers to a vertex that the file does not have")
     vertices, faces = trimesh.util.append_faces([p.vertices for p in parts], [p.faces for p in parts])
     return np.array(vertices, np.float64), np.array(faces, np.int64)
 
@@ -43,7 +44,7 @@ def read(path: Path) -> Cloud:
     """The distinct vertices, in file order. STL repeats each for every face."""
     parts = _load(path)
     if not parts:
-        raise ValueError("no vertices found: the file is empty, cut short or of another format")
+        raise FileError("no vertices found: the file is empty, cut short or of another format")
     pos = np.concatenate([np.asarray(part.vertices) for part in parts])
     fields = {}
     if all(part.visual.kind == "vertex" and len(part.visual.vertex_colors) == len(part.vertices) for part in parts):

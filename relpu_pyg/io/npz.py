@@ -7,11 +7,12 @@ import numpy as np
 
 from relpu_pyg.io import _arrays
 from relpu_pyg.io.cloud import Cloud, Stream
+from relpu_pyg.io.layout import Layout
 
 
-def read(path: Path) -> Cloud:
+def read(path: Path, layout: Layout | None) -> Cloud:
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        return _arrays.from_arrays({name: np.asarray(archive[name]) for name in archive.files}, path)
+        return _arrays.from_arrays({name: np.asarray(archive[name]) for name in archive.files}, path, layout)
 
 
 def write(path: Path, stream: Stream) -> list[str]:

@@ -1,99 +1,155 @@
-"""PCL's PCD: text, binary and compressed, organised or not."""
+"""PCL's PCD: text, binary and compressed, organised or not, from version 0.5 on."""
 
+import struct
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, NamedTuple
 
+import lzf
 import numpy as np
-from pypcd4 import Encoding, MetaData, PointCloud
 
-from relpu_pyg.io import _columns, _table
+from relpu_pyg.io import _color, _columns, _numbers, _table
+from relpu_pyg.io._names import AXES, VECTORS
 from relpu_pyg.io.cloud import Cloud, Header, Stream
+from relpu_pyg.io.errors import FileError
 
-_PADDING = "#$%&~~"  # pypcd4's prefix for fields named `_`
-_TYPES: dict[str, Literal["F", "U", "I"]] = {"f": "F", "u": "U", "i": "I"}
+_PADDING = "_"
+_NO_POSE = (0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0)
 _PCL_NAMES = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
+#: PCL finds these fields only if they are float32, and Open3D reads any other float as zero.
+_SINGLE_PRECISION = (*AXES, *VECTORS["normal"], "intensity", "curvature")
+
+
+class _Field(NamedTuple):
+    name: str
+    dtype: np.dtype
+    repeats: int  # PCD's COUNT
+
+
+class _Description(NamedTuple):
+    fields: list[_Field]
+    points: int
+    viewpoint: tuple[float, ...]
+    encoding: str
+    lines: int  # in the header
 
 
 def read(path: Path) -> Cloud:
     with path.open("rb") as file:
-        lines = []
-        for line in file:
-            lines.append(line.decode("utf-8-sig", errors="replace").strip())
-            if lines[-1].startswith("DATA"):
-                break
-        else:
-            raise ValueError("not a PCD file, or cut short: the header has no DATA line")
-        try:
-            meta = MetaData.parse_header(lines)
-        except ValueError as error:
-            raise ValueError(f"the PCD header is not valid: {' '.join(str(error).splitlines()[1:3])}") from error
-        dtype = meta.build_dtype()
-        names = dtype.names or ()
-        if not meta.points:
-            raise ValueError("the file holds no points")
-        if meta.data == Encoding.ASCII:
-            body = file.read().decode(errors="replace").split("\n")
-            table = _table.parse(body, len(lines) + 1, len(names))
-            columns = {name: _cast(name, values, dtype[name]) for name, values in zip(names, table.T, strict=True)}
-            columns |= _columns.precise_axes(table, names)
-            found = len(table)
-        else:
-            found = (
-                (path.stat().st_size - file.tell()) // dtype.itemsize if meta.data == Encoding.BINARY else meta.points
-            )
-            columns = _read_binary(path) if found >= meta.points else {}
-    if found < meta.points:
-        raise ValueError(f"the file is cut short: it announces {meta.points} points and holds {found}")
-    unpacked: dict[str, np.ndarray] = {}
-    for name, values in columns.items():
-        if name.lower() in ("rgb", "rgba") and values.itemsize == 4:
-            blue, green, red, alpha = np.ascontiguousarray(values).view(np.uint8).reshape(-1, 4).T
-            unpacked |= {"red": red, "green": green, "blue": blue}
-            if name.lower() == "rgba" and np.ptp(alpha):
-                unpacked["alpha"] = alpha
-        elif not name.startswith(_PADDING):
-            unpacked[name] = values
-    return _columns.from_columns(unpacked, Header(viewpoint=meta.viewpoint))
+        description = _read_header(file)
+        if not description.points:
+            raise FileError("the file holds no points")
+        readers = {"ascii": _read_text, "binary": _read_binary, "binary_compressed": _read_compressed}
+        if description.encoding not in readers:
+            raise FileError(f"the PCD header is not valid: DATA is {description.encoding!r}")
+        found = readers[description.encoding](file, description)
+    columns: dict[str, np.ndarray] = {}
+    for name, values in found.items():
+        if len(values) < description.points:
+            raise FileError(f"the file is cut short: it announces {description.points} points and holds {len(values)}")
+        if _color.is_packed(name, values) and values.itemsize == 4:
+            columns |= _color.split_bits(name, values)
+        elif not name.startswith(f"{_PADDING} "):
+            columns[name] = values
+    return _columns.from_columns(columns, Header(viewpoint=description.viewpoint))
 
 
-def _cast(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if name.lower() in ("rgb", "rgba") and _columns.is_whole(values):
-        return values.astype(np.int64).astype(np.uint32)  # PCL prints the packed bits as an integer, whatever the type
-    return _columns.cast(values, dtype)
+def _read_header(file: BinaryIO) -> _Description:
+    """Only the fields' names and the number of points must be there. The rest defaults as it does in PCL."""
+    entries: dict[str, list[str]] = {}
+    lines = 0
+    while "DATA" not in entries:
+        if not (line := file.readline()):
+            raise FileError("not a PCD file, or cut short: the header has no DATA line")
+        key, *words = line.decode("utf-8-sig", errors="replace").split() or [""]
+        entries[key.upper()] = words
+        lines += 1
+    names = entries.get("FIELDS") or entries.get("COLUMNS")
+    if not names or not entries.keys() & {"POINTS", "WIDTH"}:
+        raise FileError("the PCD header is not valid: it needs FIELDS, and POINTS or WIDTH")
+    defaults = {"TYPE": "F", "SIZE": "4", "COUNT": "1"}
+    kinds, sizes, counts = (entries.get(key, [default] * len(names)) for key, default in defaults.items())
+    if not len(names) == len(kinds) == len(sizes) == len(counts):
+        raise FileError("the PCD header is not valid: FIELDS, SIZE, TYPE and COUNT differ in length")
+    fields = [
+        _Field(name, np.dtype(f"<{kind.lower()}{int(size)}"), int(count))
+        for name, kind, size, count in zip(names, kinds, sizes, counts, strict=True)
+    ]
+    if "POINTS" in entries:
+        points = int(entries["POINTS"][0])
+    else:
+        points = int(entries["WIDTH"][0]) * int(entries.get("HEIGHT", ["1"])[0])
+    viewpoint = tuple(map(float, entries.get("VIEWPOINT", ())))
+    return _Description(fields, points, viewpoint if len(viewpoint) == 7 else _NO_POSE, entries["DATA"][0], lines)
 
 
-def _read_binary(path: Path) -> dict[str, np.ndarray]:
-    cloud = PointCloud.from_path(path)
-    columns = {name: cloud.pc_data[name] for name in cloud.pc_data.dtype.names or ()}
-    if cloud.metadata.data != Encoding.BINARY:
-        # A compressed field of several values is stored point by point, but pypcd4 cuts it into equal runs.
-        names = iter(list(columns))
-        for count in cloud.metadata.count:
-            parts = [next(names) for _ in range(count)]
-            columns |= zip(parts, np.concatenate([columns[p] for p in parts]).reshape(-1, count).T, strict=True)
+def _column_names(field: _Field, place: int) -> list[str]:
+    stem = f"{_PADDING} {place}" if field.name == _PADDING else field.name  # Padding may come more than once.
+    return [stem] if field.repeats == 1 else [f"{stem}__{i:04d}" for i in range(field.repeats)]
+
+
+def _record_dtype(fields: list[_Field]) -> np.dtype:
+    return np.dtype([(name, field.dtype) for place, field in enumerate(fields) for name in _column_names(field, place)])
+
+
+def _read_text(file: BinaryIO, description: _Description) -> dict[str, np.ndarray]:
+    dtype = _record_dtype(description.fields)
+    body = file.read().decode(errors="replace").split("\n")
+    return _columns.from_text(_table.parse(body, description.lines + 1, len(dtype.names or ())), dtype)
+
+
+def _read_binary(file: BinaryIO, description: _Description) -> dict[str, np.ndarray]:
+    dtype = _record_dtype(description.fields)
+    data = file.read()
+    records = np.frombuffer(data, dtype, min(description.points, len(data) // dtype.itemsize))
+    return {name: records[name] for name in dtype.names or ()}
+
+
+def _read_compressed(file: BinaryIO, description: _Description) -> dict[str, np.ndarray]:
+    """One LZF block, which holds each field for all the points in turn."""
+    packed_size, size = struct.unpack("<II", file.read(8))
+    fields = description.fields
+    if size < description.points * _record_dtype(fields).itemsize:  # PCL stores no padding here.
+        fields = [field for field in fields if field.name != _PADDING]
+    packed = file.read(packed_size)
+    data = lzf.decompress(packed, size) if len(packed) == packed_size else None
+    if data is None or len(data) < description.points * _record_dtype(fields).itemsize:
+        raise FileError("the file is cut short or damaged: its compressed block does not hold all the points")
+    columns: dict[str, np.ndarray] = {}
+    offset = 0
+    for place, field in enumerate(fields):
+        values = np.frombuffer(data, field.dtype, description.points * field.repeats, offset)
+        columns |= zip(_column_names(field, place), values.reshape(-1, field.repeats).T, strict=True)
+        offset += values.nbytes
     return columns
 
 
 def write(path: Path, stream: Stream) -> list[str]:
-    def columns(cloud: Cloud) -> dict[str, np.ndarray]:
-        flat = _columns.to_columns(_columns.with_color(cloud, np.uint8))
-        if "color" in cloud.fields:
-            red, green, blue = (flat.pop(name).astype(np.uint32) for name in _columns.VECTORS["color"])
-            flat["rgb"] = (red << 16 | green << 8 | blue).view(np.float32)
-        return {_PCL_NAMES.get(name, name): values for name, values in flat.items()}
-
-    sample = columns(stream.first[:1])
-    meta = MetaData(
-        fields=tuple(sample),
-        size=tuple(values.itemsize for values in sample.values()),
-        type=tuple(_TYPES[values.dtype.kind] for values in sample.values()),
-        count=(1,) * len(sample),
-        points=stream.count,
-        width=stream.count,
-        viewpoint=stream.header.viewpoint or (0, 0, 0, 1, 0, 0, 0),
-    )
+    _numbers.check_single_precision(stream, ".pcd")
+    sample = _flatten(stream.first[:1])
+    entries: dict[str, Sequence[object]] = {
+        "VERSION": ["0.7"],
+        "FIELDS": list(sample),
+        "SIZE": [values.itemsize for values in sample.values()],
+        "TYPE": [values.dtype.kind.upper() for values in sample.values()],
+        "COUNT": [1] * len(sample),
+        "WIDTH": [stream.count],
+        "HEIGHT": [1],
+        "VIEWPOINT": stream.header.viewpoint or _NO_POSE,
+        "POINTS": [stream.count],
+        "DATA": ["binary"],
+    }
     with path.open("wb") as file:
-        file.write(meta.compose_header(Encoding.BINARY).encode())
+        file.write("".join(f"{key} {' '.join(map(str, words))}\n" for key, words in entries.items()).encode())
         for chunk in stream.chunks:
-            file.write(_columns.to_records(columns(chunk), _columns.record_dtype(sample)).data)
+            file.write(_columns.to_records(_flatten(chunk), _columns.record_dtype(sample)).data)
     return []
+
+
+def _flatten(cloud: Cloud) -> dict[str, np.ndarray]:
+    """The columns under PCL's names and in its types."""
+    columns = _columns.to_columns(_color.with_depth(cloud, np.uint8))
+    if "color" in cloud.fields:
+        columns["rgb"] = _color.pack(*(columns.pop(name) for name in VECTORS["color"]))
+    columns |= {name: columns[name].astype(np.float32, copy=False) for name in _SINGLE_PRECISION if name in columns}
+    return {_PCL_NAMES.get(name, name): values for name, values in columns.items()}

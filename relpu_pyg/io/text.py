@@ -1,137 +1,132 @@
 """XYZ, TXT, CSV, PTS and ASC: one point to a line."""
 
-import re
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from relpu_pyg.io import _columns, _table
-from relpu_pyg.io._columns import AXES
-from relpu_pyg.io.cloud import Cloud, Header, Stream
+from relpu_pyg.io import _color, _columns, _names, _table, _text_header, _unnamed
+from relpu_pyg.io._columns import SKIP
+from relpu_pyg.io._names import AXES, VECTORS
+from relpu_pyg.io._text_header import Outline
+from relpu_pyg.io.cloud import Cloud, Stream
+from relpu_pyg.io.errors import FileError, LayoutError
+from relpu_pyg.io.layout import Layout
 
 _HEADER_PREFIX = {".csv": "", ".asc": "//"}
+_PTS_NAMES = (*AXES, "intensity", *VECTORS["color"])
 _ROWS_AT_ONCE = 50_000
 
 
-def read(path: Path) -> Cloud:
+def read(path: Path, layout: Layout | None) -> Cloud:
+    lines = _read_lines(path)
+    outline = _text_header.outline(lines)
+    first_row = lines[outline.start].strip()
+    if outline.width < 3:
+        raise FileError(f"line {outline.start + 1} has {outline.width} values, but a point needs x, y and z")
+    if layout and layout.applies(outline.width, outline.header):
+        names = _stated_names(layout, outline, first_row)
+    else:
+        names = _header_names(outline, first_row)
+
+    axes = _names.axis_places(names)
+    words = [place for place in _text_header.text_columns(outline.sample, outline.width) if place not in axes]
+    skipped = {*words, *(place for place, name in enumerate(names) if name == SKIP)}
+    columns = _parse(path, lines, outline, skipped)
+    left_out = [names[place] if names else f"column {place + 1}" for place in words]
+    if names:
+        names = [SKIP if place in skipped else name for place, name in enumerate(names)]
+    else:
+        names = _names_from_values(path, columns, outline, words, first_row)
+    if left_out := [name for name in left_out if name != SKIP]:
+        warnings.warn(f"{path}: columns of text are left out: {', '.join(left_out)}", stacklevel=2)
+    return _columns.from_untyped(names, columns)
+
+
+def _read_lines(path: Path) -> list[str]:
     text = path.read_text("utf-8-sig", errors="replace")
     if "\0" in text[:1000]:
-        raise ValueError("this is binary or UTF-16 data; save it as UTF-8 text")
-    lines = text.split("\n")
-    del text
-    start = next((i for i, line in enumerate(lines) if _is_data(line)), None)
-    if start is None:
-        raise ValueError("no line holds x, y and z as plain numbers between spaces, tabs, commas or semicolons")
-    preamble, body = lines[:start], lines[start:]
-    delimiter = _delimiter(body[0])
-    cells = _table.split(body[0], delimiter)
-    names = _find_names(preamble, delimiter)
-    width = _width(cells) if names is None else max(_width(names), _width(cells))
-    if names is not None and _width(names) != width:
-        raise ValueError(f"the header names {_width(names)} columns, but line {start + 1} has {width} values")
-    if width < 3:
-        raise ValueError(f"line {start + 1} has {width} values, but a point needs x, y and z")
-    above = _table.split(preamble[-1], delimiter) if preamble and not names else []
-    if _width(above) == width and any(_columns.plain(name) in AXES for name in above):
-        raise ValueError(f"the header in line {start} does not name all of x, y and z: {', '.join(above)}")
-    names = names and [name or f"column{i + 1}" for i, name in enumerate(names[:width])]
-    if names and len(set(names)) < width:
-        raise ValueError(f"the header repeats a column name: {', '.join(names)}")
+        raise FileError("this is binary or UTF-16 data; save it as UTF-8 text")
+    return text.split("\n")
 
-    axes = [i for i, name in enumerate(_columns.canonical_names(names).values()) if name in AXES] if names else range(3)
-    words = [i for i, cell in enumerate(cells) if i not in axes and cell and not _table.is_number(cell)]
-    words = [i for i in words if not any(_has_number(line, delimiter, i) for line in body[:100])]
+
+def _stated_names(layout: Layout, outline: Outline, first_row: str) -> Sequence[str]:
+    if not outline.width <= len(layout.names) <= len(outline.sample[0]):  # Empty columns at the end may be named.
+        _unnamed.check_width(layout, outline.width, first_row)
+    return layout.names[: outline.width]
+
+
+def _header_names(outline: Outline, first_row: str) -> Sequence[str]:
+    """The names that the file's header gives. Empty if it has none, or one that says nothing of the columns."""
+    header = outline.header
+    if _names.axis_places(header):
+        if len(header) != outline.width:
+            doubt = f"the header names {len(header)} columns, but line {outline.start + 1} has {outline.width} values"
+            raise LayoutError(doubt, first_row=first_row)
+        names = [name or f"column{place + 1}" for place, name in enumerate(header)]
+        if len(set(names)) < len(names):
+            raise LayoutError(f"the header repeats a column name: {', '.join(names)}", first_row=first_row)
+        return names
+    words = header[1:] if _has_index(outline) else header
+    only_numbers = all(word.isdecimal() for word in words)
+    only_coordinates = len(words) == 3 and not any(_names.is_known(word) or word.lower() == "id" for word in words)
+    if not (only_numbers or only_coordinates):
+        raise LayoutError(f"the header does not name all of x, y and z: {', '.join(header)}", first_row=first_row)
+    return []
+
+
+def _has_index(outline: Outline) -> bool:
+    """pandas and R leave the header's first cell empty, above the rows' labels."""
+    return outline.header[:1] == [""]
+
+
+def _parse(path: Path, lines: list[str], outline: Outline, skipped: set[int]) -> list[np.ndarray]:
+    preamble, body = lines[: outline.start], lines[outline.start :]
     counts = [int(line) for line in preamble[-2:] if line.strip().isdecimal()]
     if counts and path.suffix.lower() == ".pts":  # each further scan starts with its own count
         counts += [int(line) for line in body if line.strip().isdecimal()]
         body = ["" if line.strip().isdecimal() else line for line in body]
-    if delimiter != "," and not any("." in line and not _table.is_remark(line) for line in body):
+    if outline.delimiter != "," and not any("." in line and not _table.is_remark(line) for line in body):
         body = [line.replace(",", ".") for line in body]
-    table = _table.parse(body, start + 1, width, delimiter, words)
-    if len(table) < sum(counts):
-        raise ValueError(f"the file is cut short: it announces {sum(counts)} points and holds {len(table)}")
-    if words:
-        left_out = ", ".join(names[i] if names else f"column {i + 1}" for i in words)
-        warnings.warn(f"{path}: columns of text are left out: {left_out}", stacklevel=2)
-        table = np.delete(table, words, axis=1)
-        names = names and [name for i, name in enumerate(names) if i not in words]
-    return _build(table, names or _layout(table, path))
+    columns = _table.parse(body, outline.start + 1, outline.width, outline.delimiter, skipped)
+    if len(columns[0]) < sum(counts):
+        raise FileError(f"the file is cut short: it announces {sum(counts)} points and holds {len(columns[0])}")
+    return columns
 
 
-def _delimiter(line: str) -> str | None:
-    for delimiter in ";|":
-        if line.count(delimiter) >= 2:
-            return delimiter
-    if all(_table.is_number(cell) and cell == cell.strip(",") for cell in _table.split(line, None)):
-        return None
-    return "\t" if line.strip().count("\t") >= 2 and ",\t" not in line else "," if "," in line else None
+def _names_from_values(
+    path: Path, columns: list[np.ndarray], outline: Outline, words: list[int], first_row: str
+) -> list[str]:
+    """A name for each column of a file that gives none. Those of text, and an index, are skipped."""
+    places = [place for place in range(_has_index(outline), outline.width) if place not in words]
+    if len(places) < 3:
+        raise LayoutError("fewer than three columns hold plain numbers such as -1234.5", first_row=first_row)
+    for place in words:
+        # A name may stand before the coordinates. `12.5m` or `1,234.5` there is more likely one of them.
+        cell = outline.sample[0][place]
+        if _has_index(outline) <= place < places[2] and not cell[:1].isalpha():
+            raise LayoutError(f"{cell!r} is not a plain number such as -1234.5", first_row=first_row)
+    found = dict(zip(places, _identify(path, [columns[place] for place in places], first_row), strict=True))
+    return [found.get(place, SKIP) for place in range(outline.width)]
 
 
-def _is_data(line: str) -> bool:
-    """Three numbers, or mostly numbers: a first point with a fault must be reported, not skipped as a title."""
-    if _table.is_remark(line):
-        return False
-    delimiter = _delimiter(line)
-    cells = [cell for cell in _table.split(line, delimiter) if cell]
-    numbers = sum(bool(re.match(r"\W?\.?\d", cell)) or _table.is_number(cell) for cell in cells)
-    return numbers >= 2 and (2 * numbers > len(cells) or (numbers >= 3 and delimiter is not None))
-
-
-def _has_number(line: str, delimiter: str | None, column: int) -> bool:
-    return any(_table.is_number(cell) for cell in _table.split(line, delimiter)[column : column + 1])
-
-
-def _width(cells: list[str]) -> int:
-    return max((i + 1 for i, cell in enumerate(cells) if cell), default=0)
-
-
-def _find_names(preamble: list[str], delimiter: str | None) -> list[str] | None:
-    """The last line above the data that names x, y and z. Other lines there are titles or comments."""
-    for line in reversed(preamble):
-        line = re.sub(r"^\s*(#+|//|%) *(\w+: )?| +(?=[(\[])", "", line)
-        for separator in (delimiter, ",", ";", None):
-            names = _table.split(line, separator)
-            if set(AXES) <= set(_columns.canonical_names(names).values()):
-                return names
-    return None
-
-
-def _layout(table: np.ndarray, path: Path) -> list[str]:
-    """Names for the columns of a file without a header."""
-    if path.suffix.lower() == ".pts" and table.shape[1] in (4, 7):
-        return [*AXES, "intensity", *_columns.VECTORS["color"]][: table.shape[1]]
-    if table.shape[1] > 3 and len(table) > 3 and (np.diff(table[:, 0]) == 1).all():
-        return ["id", *_columns.guess_names(table[:, 1:])]
-    return _columns.guess_names(table)
-
-
-def _build(table: np.ndarray, names: list[str]) -> Cloud:
-    standard = _columns.canonical_names(names)
-    columns = {
-        name: column if standard[name] in AXES else _columns.narrow(column)
-        for name, column in zip(names, table.T, strict=True)
-    }
-    degrees = any(standard[name] == "y" and _columns.plain(name).startswith("lat") for name in names)
-    return _columns.from_columns(columns, Header(degrees=True) if degrees else None)
+def _identify(path: Path, columns: Sequence[np.ndarray], first_row: str = "") -> Sequence[str]:
+    if len(columns) == 3 or (path.suffix.lower() == ".pts" and len(columns) in (4, 7)):
+        return _PTS_NAMES[: len(columns)]
+    with np.errstate(invalid="ignore"):  # A packed colour can have the bits of a signalling NaN.
+        return _unnamed.identify(np.array(columns).T, first_row)
 
 
 def write(path: Path, stream: Stream) -> list[str]:
     suffix = path.suffix.lower()
     delimiter = "," if suffix == ".csv" else " "
-    held = list(stream.first.fields)
-    if suffix == ".pts":
-        held = [name for name in ("intensity", "color") if name in held]
-
-    def columns(cloud: Cloud) -> dict[str, np.ndarray]:
-        cloud = _columns.select(cloud, held)
-        return _columns.to_columns(_columns.with_color(cloud, np.uint8) if suffix == ".pts" else cloud)
-
+    columns = _pts_columns if suffix == ".pts" else _columns.to_columns
     sample = columns(stream.first)
-    with path.open("w", encoding="ascii", newline="\n") as file:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
         if suffix == ".pts":
             file.write(f"{stream.count}\n")
-        elif suffix == ".csv" or (held and _layout(np.column_stack(list(sample.values())), path) != list(sample)):
+        elif suffix == ".csv" or _needs_header(path, sample):
             file.write(_HEADER_PREFIX.get(suffix, "# ") + delimiter.join(sample) + "\n")
         for chunk in stream.chunks:
             for start in range(0, len(chunk), _ROWS_AT_ONCE):
@@ -139,4 +134,22 @@ def write(path: Path, stream: Stream) -> list[str]:
                 # Nine digits restore any float32; repr is the shortest text that restores a float64.
                 row = delimiter.join("%.9g" if column.dtype == np.float32 else "%r" for column in block) + "\n"
                 file.write("".join(map(row.__mod__, zip(*(column.tolist() for column in block), strict=True))))
-    return [name for name in stream.first.fields if name not in held]
+    return [name for name in stream.first.fields if suffix == ".pts" and name not in ("intensity", "color")]
+
+
+def _pts_columns(cloud: Cloud) -> dict[str, np.ndarray]:
+    """PTS has three columns, or four with intensity, or seven with intensity and colour."""
+    fields = {}
+    if cloud.fields.keys() & {"intensity", "color"}:
+        fields["intensity"] = cloud.fields.get("intensity", np.zeros(len(cloud), np.int16))
+    if "color" in cloud.fields:
+        fields["color"] = _color.convert(cloud.fields["color"], np.uint8)
+    return _columns.to_columns(Cloud(cloud.pos, fields))
+
+
+def _needs_header(path: Path, columns: dict[str, np.ndarray]) -> bool:
+    """Whether the values alone would not give the columns their names again."""
+    try:
+        return list(_identify(path, list(columns.values()))) != list(columns)
+    except LayoutError:
+        return True

@@ -1,10 +1,16 @@
-"""Refusal of clouds whose axes are not in one unit."""
+"""Clouds whose axes are not in one unit: lengths are converted, and degrees are refused."""
 
 import numpy as np
 
 from relpu_pyg.io.cloud import Cloud
 
 _SAMPLE = 1000
+
+
+def axis_scale(cloud: Cloud) -> np.ndarray:
+    """Factors `[3]` that bring x, y and z to the unit of x. They are 1 unless the file states different units."""
+    units = cloud.header.units if cloud.header else None
+    return np.divide(units, units[0]) if units else np.ones(3)
 
 
 def check_units(cloud: Cloud) -> None:
