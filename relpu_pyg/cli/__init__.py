@@ -9,8 +9,8 @@ import pkgutil
 import signal
 import sys
 import warnings
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 
 from relpu_pyg import __version__
@@ -37,10 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from relpu_pyg.cli._compiling import announce_compiling
 
         notice = announce_compiling()
-    # A kill then unwinds like Ctrl-C, which removes unfinished files.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings(), notice:
+        with _unwinding_on_kill(), warnings.catch_warnings(), notice:
             warnings.showwarning = lambda message, *_, **__: print(f"relpu: warning: {message}", file=sys.stderr)
             return args.run(args) or 0
     except (ValueError, OSError, ImportError, MemoryError) as error:
@@ -49,5 +47,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("relpu: interrupted", file=sys.stderr)
         return 130
+
+
+@contextmanager
+def _unwinding_on_kill() -> Iterator[None]:
+    """Make a kill or a closed terminal unwind like Ctrl-C, which removes unfinished files. `nohup` still holds."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [number for number in numbers if signal.getsignal(number) is not signal.SIG_IGN]
+    previous = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
+    try:
+        yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)

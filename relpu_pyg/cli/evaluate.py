@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from relpu_pyg.cli._options import add_columns
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
@@ -17,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     holdout.add_argument("--model", help="a model's name or weights file (default: relpu-surfnet)")
     holdout.add_argument("--ratio", type=float, help="keep one point in this many (default: 4)")
     holdout.add_argument("--device", help="where the model runs, such as cpu or cuda")
+    add_columns(parser)
     parser.add_argument("--seed", type=int, default=0, help="places the disks, or draws the holdout (default: 0)")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print unscaled values as JSON")
@@ -27,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     import relpu_pyg
     from relpu_pyg import evaluation
     from relpu_pyg.evaluation.distances import THRESHOLD
-    from relpu_pyg.evaluation.files import read_scan
+    from relpu_pyg.evaluation.files import read_surface_points
 
     for option in ("model", "ratio", "device") if args.pred else ("gt", "mesh", "no_disks", "threshold"):
         if getattr(args, option) is not None:
@@ -38,12 +41,18 @@ def run(args: argparse.Namespace) -> None:
     if args.pred:
         threshold = THRESHOLD if args.threshold is None else args.threshold
         rows = evaluation.score_folder(
-            args.pred, args.gt, args.mesh, disks=not args.no_disks, threshold=threshold, seed=args.seed
+            args.pred,
+            args.gt,
+            args.mesh,
+            disks=not args.no_disks,
+            threshold=threshold,
+            seed=args.seed,
+            columns=args.columns,
         )
         mean, group, settings = evaluation.mean_scores(rows.values()), "shapes", {"threshold": threshold}
         note = f"threshold: {threshold:g}" if args.gt else ""
     else:
-        scan, model = read_scan(args.holdout), args.model or "relpu-surfnet"
+        scan, model = read_surface_points(args.holdout, args.columns)[1], args.model or "relpu-surfnet"
         ratio = 4 if args.ratio is None else args.ratio
         methods = {
             "model": lambda pos, count: relpu_pyg.upsample(
@@ -51,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
             ),
             "midpoint": evaluation.midpoint_upsample,
         }
-        rows = evaluation.score_holdout(scan.pos, methods, ratio, args.seed)
+        rows = evaluation.score_holdout(scan, methods, ratio, args.seed)
         mean, group, settings = None, "methods", {"model": model, "ratio": ratio, "scan_points": len(scan)}
         note = (
             f"\n{model} saw {rows['input']['points']:,} of {rows['model']['points']:,} distinct points tested; "

@@ -3,10 +3,13 @@
 import argparse
 from pathlib import Path
 
+from relpu_pyg.cli._options import add_columns
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, help="a point cloud")
     parser.add_argument("-o", "--output", type=Path, required=True, help="a .ply, .obj, .off or .stl file")
+    add_columns(parser)
     parser.add_argument(
         "--radii",
         type=float,
@@ -17,13 +20,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from relpu_pyg.evaluation.files import check_output, read_scan, unit_color
+    from relpu_pyg.evaluation.files import check_output, read_surface_points, unit_color
     from relpu_pyg.evaluation.meshing import MESH_FORMATS, reconstruct, write_mesh
 
     check_output(args.output, [args.input], MESH_FORMATS)
-    cloud = read_scan(args.input)
-    mesh = reconstruct(cloud.pos, args.radii)
-    write_mesh(args.output, mesh.vertices, mesh.faces, unit_color(cloud[mesh.rows]))
+    cloud, pos = read_surface_points(args.input, args.columns)
+    mesh = reconstruct(pos, args.radii)
+    vertices = cloud[mesh.rows]
+    write_mesh(args.output, vertices.pos, mesh.faces, unit_color(vertices))
     print(f"{args.output}: {len(mesh.faces):,} triangles on {len(mesh.vertices):,} points")
     print(f"holes: {mesh.holes:,}, open edges: {mesh.open_edges:,}, unused points: {mesh.unused:,}")
     print("radii:", *(f"{radius:.3g}" for radius in mesh.radii))

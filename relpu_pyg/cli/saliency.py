@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from relpu_pyg.cli._options import add_columns
+
 if TYPE_CHECKING:
     import numpy as np
 
@@ -13,6 +15,7 @@ MAX_POINTS = 4096  # The gradient holds every patch's activations at once.
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cloud", type=Path, help="a sparse cloud; without --gt, a dense one to take the input from")
     parser.add_argument("-o", "--output", type=Path, required=True, help="a folder for the clouds and the pictures")
+    add_columns(parser)
     parser.add_argument("--gt", type=Path, help="the dense ground truth")
     parser.add_argument("--model", default="relpu-surfnet", help="weights, by name or path (default: %(default)s)")
     parser.add_argument("--baseline", help="other weights for the patch and segment inputs, such as the plain backbone")
@@ -46,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         check_output(args.output / f"{given}.ply", [args.cloud, args.gt], (".ply",))
     model = load_model(args.model)
     plain = load_model(args.baseline) if args.baseline else model
-    pos, target = _read_pair(args, model.ratio)
+    pos, target, scale = _read_pair(args, model.ratio)
     checked = np.random.default_rng(args.seed).permutation(len(pos))[: args.check]
 
     panels, groups, lines = [], {}, []
@@ -60,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         fields = {"saliency": scores[args.score], "gradient": found.size, "radius": found.radius}
         fields["color"] = (255 * panels[-1].colors((0, 1))).round().astype(np.uint8)
         args.output.mkdir(parents=True, exist_ok=True)
-        io.write(args.output / f"{given}.ply", io.Cloud(pos, fields))
+        io.write(args.output / f"{given}.ply", io.Cloud(pos / scale, fields))
         line = regress(found.radius, scores[args.score])
         lines.append(f"{name:8}{line.slope:11.2e}{line.intercept:11.2e}{line.r2:7.2f}{found.size.mean():12.2e}")
         if args.check:
@@ -72,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
         "regression.png": draw_regressions(found.radius, {args.cloud.name: groups}, f"{args.score} score"),
     }
     for name, figure in figures.items():
-        with atomic_path(args.output / name) as scratch:
+        with io.writing(args.output / name), atomic_path(args.output / name) as scratch:
             figure.savefig(scratch)
     print(f"The {args.score} score against the radius, for {len(pos):,} points and {len(target):,} true ones")
     print("input         slope  intercept     R2  |gradient|" + "  algorithm     radial" * bool(args.check))
@@ -84,13 +87,16 @@ def run(args: argparse.Namespace) -> None:
     print(args.output)
 
 
-def _read_pair(args: argparse.Namespace, ratio: int) -> tuple["np.ndarray", "np.ndarray"]:
-    """The input and its target. Without a ground truth, both come from the cloud, and they share no point."""
+def _read_pair(args: argparse.Namespace, ratio: int) -> tuple["np.ndarray", "np.ndarray", "np.ndarray"]:
+    """The input, its target, and the factors that brought the input's axes to one unit.
+
+    Without a ground truth, both come from the cloud, and they share no point.
+    """
     import torch
 
-    from relpu_pyg import ops
+    from relpu_pyg import io, ops
     from relpu_pyg._rows import distinct_rows
-    from relpu_pyg.evaluation.files import read_scan
+    from relpu_pyg.evaluation.files import read_surface_points
 
     def spread(pos: "np.ndarray", count: int) -> "np.ndarray":
         """A mask of `count` evenly spread points, or of all if there are fewer."""
@@ -98,11 +104,13 @@ def _read_pair(args: argparse.Namespace, ratio: int) -> tuple["np.ndarray", "np.
         mask[ops.poisson_disk(torch.from_numpy(pos - pos.mean(0)), min(count, len(pos)))] = True
         return mask.numpy()
 
-    pos = read_scan(args.cloud).pos
+    columns = io.shared_layout(args.columns) if args.gt else args.columns
+    cloud, pos = read_surface_points(args.cloud, columns)
+    scale = io.axis_scale(cloud).astype(pos.dtype)
     pos = pos[distinct_rows(pos)]
     if args.gt:
-        return pos[spread(pos, args.points)], read_scan(args.gt).pos
+        return pos[spread(pos, args.points)], read_surface_points(args.gt, columns)[1], scale
     if len(pos) < 64 * (ratio + 1):
         raise ValueError(f"{args.cloud}: without --gt it needs {64 * (ratio + 1)} distinct points, not {len(pos)}")
     kept = spread(pos, min(args.points, len(pos) // (ratio + 1)))
-    return pos[kept], pos[~kept][spread(pos[~kept], ratio * int(kept.sum()))]
+    return pos[kept], pos[~kept][spread(pos[~kept], ratio * int(kept.sum()))], scale

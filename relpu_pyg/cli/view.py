@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from relpu_pyg.cli._options import add_columns
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("clouds", type=Path, nargs="+", metavar="CLOUD", help="such as the input and the output")
@@ -10,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reference = parser.add_mutually_exclusive_group()
     reference.add_argument("--gt", type=Path, help="a reference cloud, drawn last")
     reference.add_argument("--mesh", type=Path, help="a reference mesh, drawn last")
+    add_columns(parser)
     parser.add_argument("--error", action="store_true", help="colour the points by their distance to the reference")
     parser.add_argument("--up", choices=list("xyz"), help="the vertical axis (default: z or y, by the proportions)")
     parser.add_argument("--azimuth", type=float, default=25, help="degrees about the up axis (default: 25)")
@@ -20,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from relpu_pyg import io
     from relpu_pyg._atomic import atomic_path
     from relpu_pyg.evaluation import Panel, View, draw_panels, panels_html, read_surface
     from relpu_pyg.evaluation.files import check_output, read_scan, unit_color
@@ -34,9 +38,11 @@ def run(args: argparse.Namespace) -> None:
     clash = len({path.name for path in paths}) < len(paths)
     names = [f"{path.absolute().parent.name}/{path.name}" if clash else path.name for path in paths]
 
+    several = len(args.clouds) > 1 or args.gt
+    columns = io.shared_layout(args.columns) if several else args.columns
     panels = []
     for path, name in zip(paths[:-1] if args.mesh else paths, names, strict=False):
-        cloud = read_scan(path)
+        cloud = read_scan(path, columns=columns)
         color = unit_color(cloud)
         panels.append(Panel(f"{name}\n{len(cloud):,} points", cloud.pos, color=PLAIN if color is None else color))
     if args.mesh:
@@ -48,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
             panel.values = surface.project(panel.pos).distance if args.mesh else nearest(panels[-1].pos, panel.pos)[0]
 
     label = f"distance to the {'surface' if args.mesh else 'nearest reference point'}"
-    with atomic_path(args.output) as scratch:
+    with io.writing(args.output), atomic_path(args.output) as scratch:
         if args.output.suffix.lower() == ".html":
             scratch.write_text(panels_html(panels, view, label=label), encoding="utf-8")
         else:

@@ -31,16 +31,17 @@ class MeshFolder(Dataset):
     """Every mesh under `root`, in name order, as `Data(pos, face, name)` in the unit ball, held in memory.
 
     With `scans`, dense point clouds are read too, as `Data(pos, name)`. A file that cannot be used gets a warning, and
-    is left out of `paths`.
+    is left out of `paths`. `columns` is as in `io.read`.
     """
 
-    def __init__(self, root: str | os.PathLike[str], scans: bool = False) -> None:
+    def __init__(self, root: str | os.PathLike[str], scans: bool = False, columns: io.Columns = None) -> None:
+        layout = io.as_layout(columns)
         files = find_files(root, io.READABLE | io.MESHES if scans else io.MESHES)
         self.paths: list[Path] = []
         self._shapes: list[Data] = []
         for name, path in tqdm(files.items(), "reading", leave=False, disable=None):
             try:
-                self._shapes.append(_read(path, name, scans))
+                self._shapes.append(_read(path, name, scans, layout))
                 self.paths.append(path)
             except (ValueError, OSError) as error:
                 warnings.warn(f"skipped {error}", stacklevel=2)
@@ -54,8 +55,8 @@ class MeshFolder(Dataset):
         return copy.copy(self._shapes[index])
 
 
-def _read(path: Path, name: str, scans: bool) -> Data:
-    pos, faces = read_shape(path) if scans else io.read_mesh(path)
+def _read(path: Path, name: str, scans: bool, layout: io.Layout | None) -> Data:
+    pos, faces = read_shape(path, layout) if scans else io.read_mesh(path)
     if faces is None:
         if (count := len(np.unique(pos[:: len(pos) // 100_000 + 1], axis=0))) < MIN_SCAN:
             raise ValueError(f"{path}: a dense scan needs {MIN_SCAN} distinct points, and this has {count}")

@@ -1,7 +1,9 @@
 """Sparse clouds with their dense counterparts, held in memory."""
 
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,50 +50,53 @@ class CloudFolders(Pairs):
     """A test set: folders of inputs, ground truths and, optionally, meshes, whose files have the same names."""
 
     def __init__(
-        self, inputs: PathLike, truths: PathLike, meshes: PathLike | None = None, transform: Transform = None
+        self,
+        inputs: PathLike,
+        truths: PathLike,
+        meshes: PathLike | None = None,
+        transform: Transform = None,
+        columns: io.Columns = None,
     ) -> None:
-        super().__init__(read_folders(inputs, truths, meshes), transform)
+        super().__init__(read_folders(inputs, truths, meshes, columns), transform)
 
 
-def read_folders(inputs: PathLike, truths: PathLike, meshes: PathLike | None = None) -> Table:
+def read_folders(
+    inputs: PathLike, truths: PathLike, meshes: PathLike | None = None, columns: io.Columns = None
+) -> Table:
     sparse = find_files(inputs, io.READABLE)
     dense, surfaces = _partners(sparse, truths, io.READABLE), _partners(sparse, meshes, io.MESHES) if meshes else []
-    pos, target = ([read_points(path) for path in paths] for paths in (sparse.values(), dense))
+    pos, target = ([read_points(path, columns) for path in paths] for paths in (sparse.values(), dense))
     return Table(Path(inputs), list(sparse), pos, target, meshes=surfaces)
 
 
-def read_points(path: Path) -> np.ndarray:
-    """A file's finite points."""
-    pos = io.read(path).pos
+def read_points(path: Path, columns: io.Columns = None) -> np.ndarray:
+    """The finite points of one of a folder's files."""
+    pos = io.read(path, io.shared_layout(columns)).pos
     return pos[np.isfinite(pos).all(1)]
 
 
-def read_shape(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """A mesh's vertices and faces, or a scan's finite points and None."""
+def read_shape(path: Path, columns: io.Columns = None) -> tuple[np.ndarray, np.ndarray | None]:
+    """For one of a folder's files: a mesh's vertices and faces, or a scan's `io.surface_points` and None."""
     if path.suffix.lower() in io.MESHES:
-        try:
+        with suppress(io.NoFacesError):
             return io.read_mesh(path)
-        except ValueError as error:
-            if "has no faces" not in str(error):
-                raise
-    cloud = io.read(path)
-    try:
-        io.check_units(cloud)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-    return cloud.pos[np.isfinite(cloud.pos).all(1)], None
+    cloud = io.read(path, io.shared_layout(columns))
+    with io.naming(path):
+        return io.surface_points(cloud)[0], None
 
 
 def find_files(folder: PathLike, suffixes: Collection[str]) -> dict[str, Path]:
     """The visible files under `folder`, by their path within it less the last suffix."""
+    listing = io.list_files(Path(folder), suffixes)
     files: dict[str, Path] = {}
-    for path in sorted(Path(folder).rglob("*")):
+    for path in listing.files:
         within = path.relative_to(folder)
-        if path.suffix.lower() in suffixes and not path.is_dir() and not any(p.startswith(".") for p in within.parts):
-            name = within.with_suffix("").as_posix()
-            files[within.as_posix() if name in files else name] = path
+        name = within.with_suffix("").as_posix()
+        files[within.as_posix() if name in files else name] = path
     if not files:
         raise FileNotFoundError(f"{folder} is not a folder with files that end in {' '.join(sorted(suffixes))}")
+    for path, error in listing.unreadable.items():
+        warnings.warn(f"skipped {path}: {error.strerror}", stacklevel=2)
     return files
 
 

@@ -43,8 +43,10 @@ class SampledFolder(Pairs):
         root: PathLike = "datasets",
         sampling: Sampling | None = None,
         transform: Transform = None,
+        columns: io.Columns = None,
     ) -> None:
-        super().__init__(sample_files(find_files(folder, io.READABLE | io.MESHES), root, sampling), transform)
+        files = find_files(folder, io.READABLE | io.MESHES)
+        super().__init__(sample_files(files, root, sampling, columns), transform)
 
 
 class GeneratedPairs(Pairs):
@@ -65,17 +67,24 @@ class GeneratedPairs(Pairs):
 
 
 def prepare(
-    folder: PathLike, output: PathLike, sampling: Sampling | None = None, workers: int | None = None
+    folder: PathLike,
+    output: PathLike,
+    sampling: Sampling | None = None,
+    workers: int | None = None,
+    columns: io.Columns = None,
 ) -> dict[str, str]:
-    """Sample every mesh and dense scan under `folder` into the file `output`. Returns why each skipped file was."""
+    """Sample every mesh and dense scan under `folder` into the file `output`. Returns why each skipped file was.
+
+    `columns` is as in `io.read`.
+    """
     if Path(output).suffix.lower() not in (".h5", ".hdf5"):
         raise ValueError(f"{output}: a prepared file's name ends in .h5")
     if Path(output).exists():
         _open(output).close()  # Only an earlier result may be replaced.
     files = find_files(folder, io.READABLE | io.MESHES)
     files = {name: path for name, path in files.items() if path.resolve() != Path(output).resolve()}
-    sampling = sampling or Sampling()
-    return _write(_file_jobs(files, sampling), output, asdict(sampling), workers)
+    sampling, layout = sampling or Sampling(), io.as_layout(columns)
+    return _write(_file_jobs(files, sampling, layout), output, _settings(sampling, layout), workers)
 
 
 def read_prepared(path: PathLike) -> Table:
@@ -86,9 +95,15 @@ def read_prepared(path: PathLike) -> Table:
         )
 
 
-def sample_files(files: Mapping[str, Path], root: PathLike, sampling: Sampling | None) -> Table:
-    sampling = sampling or Sampling()
-    return cached(_file_jobs(files, sampling), files.values(), root, asdict(sampling))
+def sample_files(
+    files: Mapping[str, Path], root: PathLike, sampling: Sampling | None, columns: io.Columns = None
+) -> Table:
+    sampling, layout = sampling or Sampling(), io.as_layout(columns)
+    return cached(_file_jobs(files, sampling, layout), files.values(), root, _settings(sampling, layout))
+
+
+def _settings(sampling: Sampling, layout: io.Layout | None) -> dict[str, Any]:
+    return asdict(sampling) | ({"columns": layout.names} if layout else {})
 
 
 def cached(jobs: Jobs, files: Iterable[Path], root: PathLike, settings: dict[str, Any]) -> Table:
@@ -106,13 +121,11 @@ def _rng(sampling: Sampling, name: str) -> np.random.Generator:
     return np.random.default_rng([sampling.seed, zlib.crc32(os.fsencode(name))])
 
 
-def _file_jobs(files: Mapping[str, Path], sampling: Sampling) -> Jobs:
+def _file_jobs(files: Mapping[str, Path], sampling: Sampling, layout: io.Layout | None) -> Jobs:
     def make(name: str) -> list[Pair]:
-        pos, faces = read_shape(files[name])
-        try:
+        pos, faces = read_shape(files[name], layout)
+        with io.naming(files[name]):
             return sample_pairs(pos, faces, sampling, _rng(sampling, name))
-        except ValueError as error:
-            raise ValueError(f"{files[name]}: {error}") from error
 
     return {name: partial(make, name) for name in files}
 

@@ -16,25 +16,30 @@ PathLike = str | os.PathLike[str]
 def read_surface(path: PathLike) -> Surface:
     """Read and prepare a mesh file."""
     vertices, faces = io.read_mesh(path)
-    try:
+    with io.naming(path):
         return Surface(vertices, faces)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
 
 
-def read_scan(path: PathLike, strict: bool = False) -> io.Cloud:
+def read_scan(path: PathLike, strict: bool = False, columns: io.Columns = None) -> io.Cloud:
     """Read a cloud in which distances can be measured. NaN rows, a sensor's missed returns, are dropped.
 
     With `strict` they are an error instead: in a prediction they are failures, which must not improve its score.
     """
-    cloud = io.read(path)
-    try:
+    cloud = io.read(path, columns)
+    with io.naming(path):
         io.check_units(cloud)
         cloud = cloud if strict else cloud[np.isfinite(cloud.pos).all(1)]
         as_points(cloud.pos)
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
     return cloud
+
+
+def read_surface_points(path: PathLike, columns: io.Columns = None) -> tuple[io.Cloud, np.ndarray]:
+    """A scan without its NaN rows, noise and withheld points; and their positions with all axes in the unit of x."""
+    cloud = io.read(path, columns)
+    with io.naming(path):
+        pos, rows = io.surface_points(cloud)
+        as_points(pos, "the cloud's surface")
+    return cloud[rows], pos
 
 
 def unit_color(cloud: io.Cloud) -> np.ndarray | None:

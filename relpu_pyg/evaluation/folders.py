@@ -18,19 +18,21 @@ def score_folder(
     disks: bool = True,
     threshold: float = THRESHOLD,
     seed: int = 0,
+    columns: io.Columns = None,
 ) -> dict[str, Scores]:
     """`score_shape` for each file of the folder `pred`, by name. Only the last suffix is not part of a name.
 
     A file without a partner, in any of the folders, is an error. `pred` may also be a single file; each partner is
-    then a file of any name, or a folder that has one of the same name.
+    then a file of any name, or a folder that has one of the same name. `columns` is as in `io.read`.
     """
     preds = _listing(Path(pred), io.READABLE)
     truths = {} if gt is None else _partners(preds, Path(pred), Path(gt), io.READABLE)
     meshes = {} if mesh is None else _partners(preds, Path(pred), Path(mesh), io.MESHES)
+    layout = io.shared_layout(columns) if truths or len(preds) > 1 else columns
     shapes, unequal = {}, []
     for name, path in preds.items():
-        pos = read_scan(path, strict=True).pos
-        truth = read_scan(truths[name]).pos if truths else None
+        pos = read_scan(path, strict=True, columns=layout).pos
+        truth = read_scan(truths[name], columns=layout).pos if truths else None
         surface = read_surface(meshes[name]) if meshes else None
         shapes[name] = score_shape(pos, truth, surface, disks=disks, threshold=threshold, seed=seed)
         if truth is not None and len(truth) != len(pos):

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array, csgraph
 
+from relpu_pyg import io
 from relpu_pyg._atomic import atomic_path
 from relpu_pyg._rows import distinct_rows
 from relpu_pyg.evaluation.files import PathLike, check_output
 from relpu_pyg.evaluation.points import as_points, nearest, plane_normals
+from relpu_pyg.io import ply
 
 MESH_FORMATS = (".ply", ".obj", ".off", ".stl")
 NEIGHBORS = 12
@@ -70,19 +72,15 @@ def write_mesh(path: PathLike, vertices: np.ndarray, faces: np.ndarray, color: n
     import trimesh
 
     check_output(Path(path), (), MESH_FORMATS)
+    vertices = np.asarray(vertices, np.float64)
     suffix = Path(path).suffix.lower()
     if suffix == ".stl":
         edge = np.median(np.linalg.norm(vertices[faces[:, 0]] - vertices[faces[:, 1]], axis=1))
         if np.abs(vertices.astype(np.float32) - vertices).max() > 0.01 * edge:
             raise ValueError(f"{path}: STL's single precision would distort coordinates this large; write .ply or .obj")
-    with atomic_path(path) as scratch:
-        if suffix == ".ply":  # trimesh would write single precision
-            o3d = _open3d()
-            mesh = o3d.geometry.TriangleMesh(o3d.utility.Vector3dVector(vertices), o3d.utility.Vector3iVector(faces))
-            if color is not None:
-                mesh.vertex_colors = o3d.utility.Vector3dVector(color.astype(np.float64))
-            if not o3d.io.write_triangle_mesh(str(scratch), mesh):
-                raise OSError(f"{path}: the mesh could not be written")
+    with io.writing(path), atomic_path(path) as scratch:
+        if suffix == ".ply":  # trimesh would write single precision, and Open3D reports no failed write.
+            ply.write_mesh(scratch, io.Cloud(vertices, {} if color is None else {"color": color}), faces)
         else:
             digits = {} if suffix == ".stl" else {"digits": max(3, 9 - int(np.log10(np.ptp(vertices, axis=0).max())))}
             trimesh.Trimesh(vertices, faces, vertex_colors=color, process=False).export(scratch, **digits)

@@ -4,6 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
+#: A k-d tree cannot split points at one place, and searches them one by one. Fewer than this cost nothing.
+_PILE = 64
+
 
 def as_points(pos: ArrayLike, name: str = "the cloud") -> np.ndarray:
     """`pos` as float64 `[N, 3]`. It must be finite, with two distinct points; `name` goes into the error."""
@@ -19,7 +22,31 @@ def as_points(pos: ArrayLike, name: str = "the cloud") -> np.ndarray:
 
 def nearest(pos: np.ndarray, query: np.ndarray, k: int | list[int] = 1) -> tuple[np.ndarray, np.ndarray]:
     """Distances (not squared) from each query to its `k` nearest points of `pos`, and their rows."""
-    return KDTree(pos, balanced_tree=False).query(query, k, workers=-1 if len(query) > 50_000 else 1)
+    if _has_pile(query):
+        distinct, inverse = np.unique(query, axis=0, return_inverse=True)
+        distance, index = _search(pos, distinct, k)
+        return distance[inverse.ravel()], index[inverse.ravel()]
+    return _search(pos, query, k)
+
+
+def _search(pos: np.ndarray, query: np.ndarray, k: int | list[int]) -> tuple[np.ndarray, np.ndarray]:
+    rows = _thin_piles(pos, int(np.max(k))) if _has_pile(pos) else None
+    tree = KDTree(pos if rows is None else pos[rows], balanced_tree=False)
+    distance, index = tree.query(query, k, workers=-1 if len(query) > 50_000 else 1)
+    return distance, index if rows is None else rows[index]
+
+
+def _has_pile(pos: np.ndarray) -> bool:
+    """Whether many points seem to be at one place. Sorting one number for each is far quicker than sorting rows."""
+    key = np.sort(pos[:, 0] + np.sqrt(2) * pos[:, 1] + np.sqrt(3) * pos[:, 2])
+    return bool((key[_PILE:] == key[:-_PILE]).any())
+
+
+def _thin_piles(pos: np.ndarray, most: int) -> np.ndarray:
+    """Row numbers, with no more than `most` of them for one position."""
+    order = np.lexsort(pos.T)
+    surplus = (pos[order[most:]] == pos[order[:-most]]).all(1)
+    return np.delete(order, most + np.flatnonzero(surplus))
 
 
 def nearest_other(pos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

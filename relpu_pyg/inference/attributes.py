@@ -1,76 +1,113 @@
 """Attributes of new points, from their nearest measured points."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
+from relpu_pyg import io
+
+# What is known to be continuous, by `io.plain_name`.
 _NORMALS = {"normal", "normals", "norm"}
-_CONTINUOUS = {"color", "colors", "colour", "colours", "rgb", "rgba", "red", "green", "blue", "alpha", "nir"}
-_CONTINUOUS |= {"infrared", "intensity", "reflectance", "reflectivity", "remission", "amplitude", "ambient"}
-_TIMES = {"t", "time", "times", "timestamp", "timestamps", "gpstime", "stamp"}
-_DISCRETE = {"label", "labels", "class", "classes", "classification", "category", "id", "ids", "index", "ring"}
-_DISCRETE |= {"instance", "segment", "batch", "mask", "flag", "flags", "azimuth", "wavepacket"}
+_COLORS = {"color", "colors", "colour", "colours", "rgb", "rgba"}
+_CHANNELS = {"red", "green", "blue", "intensity", "intensities", "rawintensity"}
+_TIMES = {"t", "time", "times", "timestamp", "timestamps", "gpstime"}
 _SOURCES = ("point_source_id", "scan_id", "scanner_channel")
+#: Surveying and GIS programs write these for "none" without declaring them, and also float32's largest value.
+_USUAL_MARKS, _HUGE = (-999, -9999, -99999, -32767, -32768), 1e38
 _SWEEP = 0.02  # seconds; a spinning LiDAR comes round again after 0.05 or more, an aircraft after minutes
 _BLOCK = 16_384  # rows at once, so that the gathered neighbours stay in the cache
 
 
-def transfer(fields: Mapping[str, np.ndarray], index: np.ndarray, distance: np.ndarray) -> dict[str, np.ndarray]:
+class Blend(Enum):
+    MEAN = auto()
+    NORMAL = auto()  # among the neighbours that face the nearest one's way, and to unit length
+    TIME = auto()  # among the neighbours from the nearest one's sweep or flight line
+
+
+class Rules(NamedTuple):
+    """How to interpolate each field that is not just copied, and the no-data marks that the file declares."""
+
+    blends: Mapping[str, Blend]
+    no_data: Mapping[str, np.ndarray]
+
+
+def choose_rules(cloud: io.Cloud, interpolate: Sequence[str] = ()) -> Rules:
+    """Colour, intensity, normals and time in float seconds are interpolated, and so are the fields `interpolate`."""
+    blends = {_find(name, cloud.fields): Blend.MEAN for name in interpolate}
+    blends |= {name: blend for name, values in cloud.fields.items() if (blend := _known_blend(name, values))}
+    if "normal" not in cloud.fields:
+        blends["normal"] = Blend.NORMAL  # for those that a job may add
+    return Rules(blends, cloud.header.no_data if cloud.header else {})
+
+
+def _find(name: str, fields: Mapping[str, np.ndarray]) -> str:
+    """The field that the user means. The file may have spelt it otherwise."""
+    alike = [field for field in fields if io.plain_name(field) == io.plain_name(name)]
+    found = name if name in fields else next(iter(alike), None)
+    if found is None:
+        raise ValueError(f"there is no field {name!r} to interpolate; the fields are: {', '.join(fields) or 'none'}")
+    if fields[found].dtype.kind not in "iuf":
+        raise ValueError(f"field {found!r} holds {fields[found].dtype}, which cannot be interpolated")
+    return found
+
+
+def _known_blend(name: str, values: np.ndarray) -> Blend | None:
+    word, kind = io.plain_name(name), values.dtype.kind
+    if word in _NORMALS and kind == "f" and values.shape[1:] == (3,):
+        return Blend.NORMAL
+    if word in _TIMES and kind == "f":  # An integer clock has no known unit to tell sweeps apart by.
+        return Blend.TIME
+    is_color = word in _COLORS and values.shape[1:] in ((3,), (4,))  # One number is packed, or indexes a palette.
+    return Blend.MEAN if kind in "iuf" and (is_color or word in _CHANNELS) else None
+
+
+def transfer(
+    fields: Mapping[str, np.ndarray], index: np.ndarray, distance: np.ndarray, rules: Rules
+) -> dict[str, np.ndarray]:
     """Give M new points the attributes `fields` (each of N rows) of their k nearest input points.
 
     `index [M, k]` and `distance [M, k]` (not squared) are sorted by distance. Each result keeps its field's dtype and
-    depends on its own row of neighbours alone. Weights are inverse squared distances. By name and dtype:
+    depends on its own row of neighbours alone. A field is copied from the nearest, unless `rules` has a blend for it,
+    whose weights are inverse squared distances. `synthetic` is true.
 
-    - Colour and intensity are interpolated.
-    - Normals are interpolated among the neighbours that face the nearest one's way, and have unit length.
-    - Time, in float seconds, is interpolated among the neighbours from the nearest one's sweep or flight line.
-    - Labels, ids, and all other integers are copied from the nearest.
-    - Other floats are interpolated, except for whole numbers, which may be labels, one-hot codes or no-data marks.
-    - `synthetic` is true.
-
-    A value that is not finite is never mixed in; it is copied only where it is the nearest.
+    A no-data mark, or a value that is not finite, is never mixed in; it is copied only where it is the nearest.
     """
-    rules = {name: _rule(name, values) for name, values in fields.items()}
     nearest = np.ascontiguousarray(index[:, 0])
     result = {name: values.take(nearest, axis=0) for name, values in fields.items()}
     if "synthetic" in result:
         result["synthetic"].fill(True)
-    mixed = [name for name, rule in rules.items() if rule != "copy"]
+    blends = {name: blend for name, blend in rules.blends.items() if name in fields and fields[name].size}
+    marked = {name: _find_marks(fields[name], rules.no_data.get(name)) for name in blends}
     sources = [fields[name] for name in _SOURCES if name in fields]
-    for start in range(0, len(index) if mixed else 0, _BLOCK):
+    for start in range(0, len(index) if blends else 0, _BLOCK):
         rows = slice(start, start + _BLOCK)
         near = np.ascontiguousarray(index[rows].T)  # [k, m]: sums over k then run along whole rows
         weight = _weights(np.ascontiguousarray(distance[rows].T))
-        for name in mixed:
+        for name, blend in blends.items():
             values = fields[name].take(near, axis=0).reshape(*near.shape, -1)
-            if rules[name] == "normal":
-                blended = _blend_normals(values, weight)
-            elif rules[name] == "time":
-                blended = _blend_times(values, weight, [source.take(near) for source in sources])
-            elif rules[name] == "unknown":
-                fractional = values != np.rint(values)
-                blended = _blend(values, weight, fractional & fractional[0])
+            usable = weight
+            if (marks := marked[name]) is not None:
+                is_mark = marks.take(near, axis=0)
+                usable = weight * ~(is_mark | is_mark[0])
+            if blend is Blend.NORMAL:
+                blended = _blend_normals(values, usable)
+            elif blend is Blend.TIME:
+                blended = _blend_times(values, usable, [source.take(near) for source in sources])
             else:
-                blended = _blend(values, weight)
+                blended = _blend(values, usable)
             result[name][rows] = blended.reshape(result[name][rows].shape)
     return result
 
 
-def _rule(name: str, values: np.ndarray) -> str:
-    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    kind = values.dtype.kind
-    if kind not in "iuf" or words & _DISCRETE or not values.size:
-        return "copy"
-    if words & _NORMALS and kind == "f" and values.shape[1:] == (3,):
-        return "normal"
-    if words & _TIMES and name not in ("x_t", "y_t", "z_t"):  # those are LAS's waveform directions
-        return "time" if kind == "f" else "copy"  # an integer clock has no known unit to tell sweeps apart by
-    if words & {"rgb", "rgba", "color", "colour"} and values.ndim == 1:  # packed, or an index into a palette
-        return "copy"
-    if words & _CONTINUOUS:
-        return "continuous"
-    return "unknown" if kind == "f" else "copy"
+def _find_marks(values: np.ndarray, declared: np.ndarray | None) -> np.ndarray | None:
+    """Which of the values, as `[N, c]`, stand for none. None if none does."""
+    flat = values.reshape(len(values), -1)
+    marks = np.zeros(flat.shape, bool) if declared is None else flat == declared
+    if flat.dtype.kind != "u":
+        marks |= np.isin(flat, _USUAL_MARKS) | (np.abs(flat) >= np.float64(_HUGE))
+    return marks if marks.any() else None
 
 
 def _weights(distance: np.ndarray) -> np.ndarray:
@@ -114,7 +151,8 @@ def _blend_normals(normals: np.ndarray, weight: np.ndarray) -> np.ndarray:
     facing = np.einsum("kmc,mc->km", normals, normals[0])[..., None] >= 0
     blended = _blend(normals, weight, facing)
     length = np.sqrt(np.einsum("mc,mc->m", blended, blended))[:, None]
-    return np.divide(blended, length, out=normals[0].copy(), where=(length > 0) & np.isfinite(length))
+    measured = (length > 0) & np.isfinite(length) & weight[0].all(axis=1, keepdims=True)
+    return np.divide(blended, length, out=normals[0].copy(), where=measured)
 
 
 def _blend_times(times: np.ndarray, weight: np.ndarray, sources: list[np.ndarray]) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Running a step over tiles on a Ray cluster."""
 
+import os
 import socket
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import torch
@@ -56,14 +58,50 @@ def connect(address: str, model: ReLPU, device: str | None) -> Iterator[RayWorke
     if ray.is_initialized():
         yield RayWorkers(model, device)
         return
-    if address not in ("auto", "local"):  # Ray would go on trying a dead address for many minutes.
-        place = urlsplit(address if "//" in address else f"//{address}")
-        try:
-            socket.create_connection((place.hostname, place.port or 6379), timeout=10).close()
-        except OSError as error:
-            raise OSError(f"no Ray cluster answers at {address}: {error}") from error
+    if address == "local":
+        with local_cluster():
+            yield RayWorkers(model, device)
+        return
+    if address != "auto":
+        _check_answers(address)
     ray.init(address, logging_level="ERROR", log_to_driver=False)
     try:
         yield RayWorkers(model, device)
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def local_cluster(**resources: Any) -> Iterator[str]:
+    """Start a cluster that listens on loopback and calls no other machine, and yield its address.
+
+    Ray has no public setting for either. It swaps 127.0.0.1 for the outward address unless clusters are switched off,
+    which its new processes read from the environment, but this one did at import. And its API server, which tasks do
+    not need, asks the clouds' metadata services where it runs, even with the dashboard and usage reports off.
+    """
+    with (
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        context = ray.init(
+            "local",
+            include_dashboard=False,
+            logging_level="ERROR",
+            log_to_driver=False,
+            _node_ip_address="127.0.0.1",
+            **resources,
+        )
+        try:
+            yield context.address_info["address"]
+        finally:
+            ray.shutdown()
+
+
+def _check_answers(address: str) -> None:
+    """Ray would go on trying a dead address for many minutes."""
+    place = urlsplit(address if "//" in address else f"//{address}")
+    try:
+        socket.create_connection((place.hostname, place.port or 6379), timeout=10).close()
+    except OSError as error:
+        raise OSError(f"no Ray cluster answers at {address}: {error}") from error

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def apply(step: Step, points: Any, normals: bool) -> Any:
     if isinstance(points, Cloud):
         return step(points)
     if isinstance(points, Batch) and "ptr" in points:
-        return Batch.from_data_list([_on_data(step, data) for data in points.to_data_list()])
+        return _on_batch(step, points)
     if isinstance(points, Data):
         return _on_data(step, points)
     if normals:
@@ -50,17 +51,49 @@ def _on_array(step: Step, pos: np.ndarray) -> np.ndarray:
     return np.stack(clouds)
 
 
+def _on_batch(step: Step, batch: Batch) -> Batch:
+    """`to_data_list` knows only the values that were collated. Those that were set afterwards are carried here."""
+    items, ends = batch.to_data_list(), batch.ptr.tolist()
+    late = {key: values for key, values in batch if key not in ("batch", "ptr") and not _is_collated(batch, key)}
+    of_nodes = [key for key, values in late.items() if _has_rows(values, ends[-1]) and not _is_stale(key)]
+    for item, (start, stop) in zip(items, pairwise(ends), strict=True):
+        for key in late:
+            item[key] = late[key][start:stop] if key in of_nodes else None
+    dense = [_on_data(step, item) for item in items]
+    result = Batch.from_data_list(dense)
+    for key, values in late.items():
+        if key in of_nodes:  # Collation would offset a key with `index` or `batch` in its name.
+            parts = [item[key] for item in dense]
+            result[key] = torch.cat(parts) if isinstance(values, Tensor) else np.concatenate(parts)
+        elif not _is_stale(key) and not (key.endswith("_ptr") and int(values[-1]) == ends[-1]):
+            result[key] = values
+    return result
+
+
+def _is_collated(batch: Batch, key: str) -> bool:
+    """Whether the batch knows how to cut the value up. One that replaced a value of the graphs has another length."""
+    cuts, size = batch._slice_dict.get(key), int(batch.ptr[-1])
+    if cuts is None:
+        return False
+    return _is_stale(key) or not _has_rows(batch[key], size) or int(cuts[-1]) == size
+
+
+def _is_stale(key: str) -> bool:
+    """Whether a value describes the old points in a way that cannot reach the new ones."""
+    return key.startswith("edge_") or key in ("face", "adj", "adj_t", "ptr", "num_nodes")
+
+
+def _has_rows(values: Any, count: int) -> bool:
+    return isinstance(values, Tensor | np.ndarray) and values.shape[:1] == (count,)
+
+
 def _on_data(step: Step, data: Data) -> Data:
     """Values of nodes reach the new points. Edges and faces would be stale, and go. Values of the graph stay."""
     if not isinstance(data.pos, Tensor):
         raise ValueError("the Data has no tensor `pos` to upsample")
     size, device = len(data.pos), data.pos.device
-    stale = [key for key, _ in data if key.startswith("edge_") or key in ("face", "adj", "adj_t", "ptr", "num_nodes")]
-    nodes = {
-        key: values
-        for key, values in data
-        if key not in (*stale, "pos") and isinstance(values, Tensor | np.ndarray) and values.shape[:1] == (size,)
-    }
+    stale = [key for key, _ in data if _is_stale(key)]
+    nodes = {key: values for key, values in data if key not in (*stale, "pos") and _has_rows(values, size)}
     fields = {key: _to_array(values) if isinstance(values, Tensor) else values for key, values in nodes.items()}
     cloud = Cloud(_positions(_to_array(data.pos)), fields)
     if "batch" in fields:

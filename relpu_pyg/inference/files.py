@@ -3,43 +3,42 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from relpu_pyg import io
+from relpu_pyg._atomic import PREFIX, remove_abandoned
 from relpu_pyg.inference.job import MEMORY_POINTS, SCRATCH_BYTES, Job, Request
 from relpu_pyg.inference.workers import Workers
 
 
-def upsample_file(source: Path, target: Path, request: Request, workers: Workers, progress: bool) -> int:
+def upsample_file(
+    source: Path, target: Path, request: Request, workers: Workers, layout: io.Layout | None, progress: bool
+) -> int:
     """Returns the number of points written."""
     if target.exists() and source.exists() and target.samefile(source):
-        raise ValueError(f"{target}: the output would overwrite the input")
+        raise io.FileError("the output would overwrite the input", target)
     io.check_writable(target)
-    chunks = io.read_chunks(source, MEMORY_POINTS)
+    remove_abandoned(target.resolve().parent)
+    chunks = io.read_chunks(source, MEMORY_POINTS, layout)
     first = next(chunks)
     size = (
         first.header.las.point_count if first.header and first.header.las else int(np.isfinite(first.pos).all(1).sum())
     )
     flag = io.marks_synthetic(target) or request.keep_input
-    try:
-        with ExitStack() as stack:
-            scratch = None
-            if size:
-                _check_space(target, first, size, request.count(size))
-            if size > MEMORY_POINTS:
-                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".relpu-", dir=target.parent)))
+    with io.naming(source), io.writing(target):
+        if size:
+            _check_space(target, first, size, request.count(size))
+        # The system removes a temporary file however the process ends.
+        on_disk = size > MEMORY_POINTS
+        with (
+            tempfile.TemporaryFile(prefix=PREFIX, dir=target.resolve().parent) if on_disk else nullcontext() as scratch
+        ):
             job = Job(_flagged(chain([first], chunks), flag), request, workers, scratch, f"{source.name}: ", progress)
             io.write_chunks(target, job.chunks(), count=job.count, bounds=job.bounds, spacing=job.spacing)
-    except ValueError as error:
-        if str(error).startswith((f"{source}:", f"{target}:")):
-            raise
-        raise ValueError(f"{source}: {error}") from error
-    except OSError as error:
-        raise error if str(target) in str(error) else OSError(f"{target} was not written: {error}") from None
     return job.count
 
 
@@ -58,6 +57,4 @@ def _check_space(target: Path, like: io.Cloud, size: int, count: int) -> None:
     if size > MEMORY_POINTS:
         needed += size * (SCRATCH_BYTES + 2 * sum(values[:1].nbytes for values in like.fields.values()))
     if needed > free:
-        raise OSError(
-            f"{target}: {count:,} points need about {needed / 1e6:,.1f} MB of disk, and {free / 1e6:,.1f} MB are free"
-        )
+        raise OSError(f"{count:,} points need about {needed / 1e6:,.1f} MB of disk, and {free / 1e6:,.1f} MB are free")

@@ -3,9 +3,9 @@
 import math
 import numbers
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 import torch
@@ -13,11 +13,13 @@ from tqdm import tqdm
 
 from relpu_pyg import io, ops
 from relpu_pyg._rows import distinct_rows
+from relpu_pyg.inference.attributes import choose_rules
+from relpu_pyg.inference.intake import take_in
 from relpu_pyg.inference.normals import inner_point
 from relpu_pyg.inference.screening import check_surface
-from relpu_pyg.inference.shelf import Shelf, pack, unpack
+from relpu_pyg.inference.shelf import Shelf, unpack
 from relpu_pyg.inference.steps import Options, Role, describe_tile, fill_tile
-from relpu_pyg.inference.tiles import Tiling, pick_seeds
+from relpu_pyg.inference.tiles import Tiling
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.nn.surface_sampling import cell_shares, deal_children
 
@@ -38,8 +40,11 @@ class Request:
     keep_input: bool = False
     normals: bool = False
     tile_points: int = TILE_POINTS
+    interpolate: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        names = self.interpolate.split(",") if isinstance(self.interpolate, str) else self.interpolate
+        object.__setattr__(self, "interpolate", tuple(names))
         if not (isinstance(self.ratio, numbers.Real) and 1 < float(self.ratio) <= MAX_RATIO):
             raise ValueError(f"the ratio must be above 1 and at most {MAX_RATIO}, not {self.ratio!r}")
         points = 1 if self.num_points is None else self.num_points
@@ -65,7 +70,8 @@ class Job:
     """Building a job reads the cloud and describes its surface; `chunks` then yields the new points.
 
     Between the two passes the new points are dealt out over the whole cloud, which makes their number exact and
-    their density continuous across tiles. Records go to files in `scratch`, if it is given. `label` starts messages.
+    their density continuous across tiles. Records go to the file `scratch`, if it is given. `label` starts messages.
+    Tiles hold only surface points, with all axes in the unit of x.
 
     Attributes:
         count: The number of points that `chunks` yields.
@@ -78,66 +84,65 @@ class Job:
         source: Iterable[io.Cloud],
         request: Request,
         workers: Workers,
-        scratch: Path | None,
+        scratch: IO[bytes] | None,
         label: str,
         progress: bool,
     ) -> None:
         self.request, self.workers, self.label, self.progress = request, workers, label, progress
-        self.spool, self.points, self.described, self.plan = (Shelf(scratch, name) for name in "abcd")
-        self._cut(self._read(source))
+        self.points, self.described, self.plan = Shelf(scratch), Shelf(scratch), Shelf(scratch)
+        self.intake = take_in(source, Shelf(scratch))
+        self.bounds = self.intake.bounds
+        self.count = request.count(self.intake.size + self.intake.aside)
+        self.surface_count = self.count - self.intake.aside
+        self.rules = choose_rules(self.intake.like, request.interpolate)
+        self._warn()
+        self._cut()
         self._deal(self._describe())
 
     def chunks(self) -> Iterator[io.Cloud]:
-        """The kept points, if any, in the input's order; then the new points of each tile."""
-        request, header = self.request, self.first.header
-        for points in self.spool if request.keep_input else ():
-            fields = unpack(points["fields"])
-            if self.inside is not None:
-                fields["normal"] = self._normals(points)
-            yield io.Cloud(points["pos"].astype(self.dtype), fields, header)
-        options = Options(self.count / self.size, int(request.seed), request.keep_input, self.inside is not None)
+        """The points that pass through, in the input's order; then the new points of each tile."""
+        request, intake = self.request, self.intake
+        for points in intake.spool if request.keep_input or intake.aside else ():
+            yield self._unchanged(points if request.keep_input else points[~points["surface"]])
+        ratio = self.surface_count / intake.size
+        options = Options(ratio, int(request.seed), request.keep_input, self.inside is not None, self.rules)
         tasks = ((*self._tile(t, self.points, self.described, self.plan), options) for t in range(len(self.tiling)))
         for dense in self._progress(self.workers.map(fill_tile, tasks, len(self.tiling)), "adding points"):
-            yield io.Cloud(dense.pos.astype(self.dtype, copy=False), dense.fields, header)
+            pos = dense.pos / intake.scale
+            yield io.Cloud(pos.astype(self.dtype, copy=False), dense.fields, intake.like.header)
 
-    def _read(self, source: Iterable[io.Cloud]) -> np.ndarray:
-        """Put the finite points on the spool, and return the seeds of the tiling."""
-        self.size, dropped, seeds, corners = 0, 0, [], []
-        for number, chunk in enumerate(source):
-            if not number:
-                self.first = chunk[np.arange(0)]
-                io.check_units(chunk)
-            finite = np.isfinite(chunk.pos).all(1)
-            dropped += len(chunk) - int(finite.sum())
-            if finite.any():
-                chunk = chunk if finite.all() else chunk[finite]
-                pos, row = chunk.pos.astype(np.float64), self.size + np.arange(len(chunk))
-                fields = pack(chunk.fields) if chunk.fields else np.empty(len(chunk), [])
-                self.spool.append(number, pack({"pos": pos, "row": row, "cell": row, "fields": fields}))
-                seeds.append(pick_seeds(pos, row))
-                corners += [pos.min(0), pos.max(0)]
-                self.size += len(chunk)
-        if not self.size:
-            raise ValueError("there are no finite points" if dropped else "there are no points")
-        self.bounds = np.array([np.min(corners, 0), np.max(corners, 0)])
-        if np.abs(self.bounds).max() > 1e100:
-            raise ValueError("coordinates beyond 1e100 cannot be measured; mark missing points with NaN")
-        self.count = self.request.count(self.size)
-        if dropped:
-            note = f"dropped {dropped:,} points that are not finite; {self.size:,} are left"
+    def _unchanged(self, points: np.ndarray) -> io.Cloud:
+        """Records of the spool as a part of the output."""
+        fields = unpack(points["fields"])
+        if self.inside is not None:
+            fields["normal"] = self._normals(points)
+        return io.Cloud(points["pos"].astype(self.dtype), fields, self.intake.like.header)
+
+    def _warn(self) -> None:
+        intake, header = self.intake, self.intake.like.header
+        if intake.dropped:
+            note = f"dropped {intake.dropped:,} points that are not finite; {intake.size + intake.aside:,} are left"
             warnings.warn(self.label + note, stacklevel=2)
-        return np.concatenate(seeds)
+        if intake.aside and not (header and header.las):  # Elsewhere the classes need not be LAS's.
+            note = (
+                f"{intake.aside:,} points are withheld or of LAS's noise classes 7 and 18, and pass through unchanged"
+            )
+            warnings.warn(self.label + note, stacklevel=2)
 
-    def _cut(self, seeds: np.ndarray) -> None:
-        size = max(1024, min(self.request.tile_points, 16 * self.request.tile_points * self.size // self.count))
-        self.tiling = Tiling(seeds if self.size > size else seeds[:0], size)
-        for points in map(np.array, self.spool):
+    def _cut(self) -> None:
+        intake, most = self.intake, self.request.tile_points
+        size = max(1024, min(most, 16 * most * intake.size // self.surface_count))
+        seeds = np.concatenate(intake.seeds)
+        self.tiling = Tiling(seeds if intake.size > size else seeds[:0], size)
+        for spooled in intake.spool:
+            points = spooled[spooled["surface"]]
+            points["pos"] *= intake.scale
             points["cell"] = self.tiling.assign(points["pos"])
             for tile, rows in self.tiling.split(points["cell"]):
                 self.points.append(tile, points[rows])
         sample = self.tiling.seeds if len(self.tiling) > 1 else self.points[0]["pos"]
         check_surface(sample[distinct_rows(sample)])
-        wanted = self.request.normals and "normal" not in self.first.fields
+        wanted = self.request.normals and not intake.has_normals
         self.inside = inner_point(sample) if wanted else None
 
     def _describe(self) -> float:
@@ -155,9 +160,10 @@ class Job:
                 log_sum, surfels = log_sum + np.log(around).sum(), surfels + len(around)
                 least = min(least, np.percentile(around, 5))
                 farthest = max(farthest, np.abs(self.points[tile]["pos"][surface]).max())
-        self.spacing = math.sqrt(least * surfels / self.count)
+        self.spacing = math.sqrt(least * surfels / self.surface_count) / self.intake.scale.max()
         # New points must not snap to float32's grid, which is 0.5 m wide at a UTM northing.
-        self.dtype = self.first.pos.dtype if farthest * 2.0**-23 < self.spacing / 50 else np.dtype(np.float64)
+        resolves = farthest * 2.0**-23 < self.spacing / 50
+        self.dtype = self.intake.like.pos.dtype if resolves else np.dtype(np.float64)
         return math.exp(log_sum / surfels)
 
     def _deal(self, typical: float) -> None:
@@ -170,7 +176,7 @@ class Job:
             return rows, area, cell_shares(area, around, typical)
 
         tiles, keep = range(len(self.tiling)), int(self.request.keep_input)
-        new = self.count - (self.size if keep else self.strays)
+        new = self.surface_count - (self.intake.size if keep else self.strays)
         sizes = [(len(share), float(share.sum())) for share in (shares(tile)[2] for tile in tiles)]
         surfels, total = np.sum(sizes, 0)
         density = (new + keep * surfels) / total
@@ -190,15 +196,20 @@ class Job:
     def _tile(self, tile: int, *shelves: Shelf) -> tuple[np.ndarray | int, ...]:
         """The records of a tile and then of its halo, from each shelf; and the number of the tile's own."""
         cells = self.tiling.halos[tile]
-        others = np.unique(self.tiling.tiles(cells)).tolist()
-        rows = {other: np.flatnonzero(np.isin(self.points[other]["cell"], cells)) for other in others}
-        records = [np.concatenate([shelf[tile], *(shelf[other][rows[other]] for other in others)]) for shelf in shelves]
-        return *records, len(self.points[tile])
+        parts = [[shelf[tile]] for shelf in shelves]
+        for other in np.unique(self.tiling.tiles(cells)).tolist():
+            points = self.points[other]
+            rows = np.flatnonzero(np.isin(points["cell"], cells))
+            for shelf, records in zip(shelves, parts, strict=True):
+                records.append((points if shelf is self.points else shelf[other])[rows])
+        return *map(np.concatenate, parts), len(parts[0][0])
 
     def _normals(self, points: np.ndarray) -> np.ndarray:
-        """The normals that the first pass found for some records of the spool."""
-        normal = np.empty((len(points), 3), np.float32)
-        for tile, rows in self.tiling.split(self.tiling.assign(points["pos"])):
+        """The normals that the first pass found for some records of the spool. What is not surface faces up."""
+        normal = np.tile(np.array([0, 0, 1], np.float32), (len(points), 1))
+        surface = np.flatnonzero(points["surface"])
+        for tile, part in self.tiling.split(self.tiling.assign(points["pos"][surface] * self.intake.scale)):
+            rows = surface[part]
             normal[rows] = self.described[tile]["normal"][self.points[tile]["row"].searchsorted(points["row"][rows])]
         return normal
 

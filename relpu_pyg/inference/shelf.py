@@ -1,8 +1,9 @@
 """Where a job keeps its tiles' records between passes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -20,32 +21,36 @@ def unpack(records: np.ndarray) -> dict[str, np.ndarray]:
 
 
 class Shelf:
-    """Numbered arrays of one record type, which grow by appending. They are files in `folder`, or else in memory."""
+    """Numbered arrays of one record type, which grow by appending. They are kept in `scratch`, or else in memory.
 
-    def __init__(self, folder: Path | None, name: str) -> None:
-        self.folder, self.name = folder, name
+    Several shelves can share one file. It is read, never mapped: Windows cannot delete a file that is.
+    """
+
+    def __init__(self, scratch: IO[bytes] | None) -> None:
+        self.scratch = scratch
         self.parts: dict[int, list[np.ndarray]] = defaultdict(list)
+        #: For each part in the file, its offset and its number of records.
+        self.extents: dict[int, list[tuple[int, int]]] = defaultdict(list)
         self.dtype = np.dtype(None)
 
     def append(self, number: int, records: np.ndarray) -> None:
         self.dtype = records.dtype
-        if self.folder is None:
+        if self.scratch is None:
             self.parts[number].append(records)
-            return
-        self.parts.setdefault(number, [])
-        with self._path(number).open("ab") as file:
-            file.write(records.tobytes())
+        else:
+            self.extents[number].append((self.scratch.seek(0, os.SEEK_END), len(records)))
+            self.scratch.write(records.tobytes())
 
     def __getitem__(self, number: int) -> np.ndarray:
-        if self.folder is not None:
-            return np.memmap(self._path(number), self.dtype, "r")
+        if self.scratch is not None:
+            blocks = []
+            for offset, count in self.extents[number]:
+                self.scratch.seek(offset)
+                blocks.append(self.scratch.read(count * self.dtype.itemsize))
+            return np.frombuffer(b"".join(blocks), self.dtype)
         if len(self.parts[number]) > 1:
             self.parts[number] = [np.concatenate(self.parts[number])]
         return self.parts[number][0]
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return (self[number] for number in sorted(self.parts))
-
-    def _path(self, number: int) -> Path:
-        assert self.folder is not None
-        return self.folder / f"{self.name}-{number}"
+        return (self[number] for number in sorted(self.parts or self.extents))

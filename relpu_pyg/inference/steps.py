@@ -12,7 +12,7 @@ from torch import Tensor
 
 from relpu_pyg import ops
 from relpu_pyg._rows import distinct_rows
-from relpu_pyg.inference.attributes import transfer
+from relpu_pyg.inference.attributes import Rules, transfer
 from relpu_pyg.inference.normals import orient
 from relpu_pyg.inference.patches import upsample_patches
 from relpu_pyg.inference.screening import find_strays
@@ -36,6 +36,7 @@ class Options(NamedTuple):
     seed: int
     keep_input: bool
     normals: bool
+    rules: Rules
 
 
 @torch.inference_mode()
@@ -96,8 +97,8 @@ def fill_tile(
     if not fields:
         return Cloud(dense)
     index, sq_distance = (found.cpu().numpy() for found in ops.knn(pos, 4, query=new))
-    index = np.concatenate([rows[index], strays[:, None].repeat(4, 1)])
-    return Cloud(dense, transfer(fields, index, np.sqrt(np.concatenate([sq_distance, np.zeros((len(strays), 4))]))))
+    made = transfer(fields, rows[index], np.sqrt(sq_distance.astype(np.float64)), options.rules)
+    return Cloud(dense, {name: np.concatenate([made[name], values[strays]]) for name, values in fields.items()})
 
 
 def _near_together(pos: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -3,17 +3,19 @@
 import copy
 import os
 import tempfile
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+from torch.utils.data import get_worker_info
 
 from relpu_pyg.inference import containers, files, folders
 from relpu_pyg.inference.job import MEMORY_POINTS, Job, Request
 from relpu_pyg.inference.workers import Workers
-from relpu_pyg.io import Cloud
+from relpu_pyg.io import Cloud, Columns, as_layout, shared_layout
 from relpu_pyg.models import ReLPU, load_model
 from relpu_pyg.models.checkpoint import weights_path
 
@@ -48,17 +50,41 @@ class Upsampler:
         with self._workers() as workers:
             return containers.apply(lambda cloud: self._cloud(cloud, request, workers), points, request.normals)
 
-    def file(self, source: PathLike, target: PathLike, **options: Any) -> int:
-        """Upsample the file `source` to `target`, which appears whole or not at all. Returns its number of points."""
-        request = Request(**options)
-        with self._workers() as workers:
-            return files.upsample_file(Path(source), Path(target), request, workers, self.progress)
+    def file(self, source: PathLike, target: PathLike, *, columns: Columns = None, **options: Any) -> int:
+        """Upsample the file `source` to `target`, which appears whole or not at all. Returns its number of points.
 
-    def folder(self, source: PathLike, target: PathLike, suffix: str | None = None, **options: Any) -> folders.Report:
-        """Upsample every cloud under `source`, as a `suffix` file if that is given. Called again, it resumes."""
-        request = Request(**options)
+        `columns` states the layout of a table, as in `io.read`.
+        """
+        request, layout = Request(**options), as_layout(columns)
         with self._workers() as workers:
-            return folders.upsample_folder(Path(source), Path(target), suffix, request, workers, self.progress)
+            return files.upsample_file(Path(source), Path(target), request, workers, layout, self.progress)
+
+    def folder(
+        self,
+        source: PathLike,
+        target: PathLike,
+        suffix: str | None = None,
+        *,
+        columns: Columns = None,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> folders.Report:
+        """Upsample every cloud under `source`, as a `suffix` file if that is given. Called again, it resumes.
+
+        Without `overwrite`, an input fails if its output's name is taken by a file that no folder job wrote.
+        """
+        request, layout = Request(**options), shared_layout(columns)
+        with self._workers() as workers:
+            return folders.upsample_folder(
+                Path(source),
+                Path(target),
+                request,
+                workers,
+                suffix=suffix,
+                layout=layout,
+                overwrite=overwrite,
+                progress=self.progress,
+            )
 
     def _workers(self) -> AbstractContextManager[Workers]:
         if self.ray is None:
@@ -68,8 +94,7 @@ class Upsampler:
         return connect(self.ray, self.model, None if self.device is None else str(self.device))
 
     def _cloud(self, cloud: Cloud, request: Request, workers: Workers) -> Cloud:
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory())) if len(cloud) > MEMORY_POINTS else None
+        with tempfile.TemporaryFile() if len(cloud) > MEMORY_POINTS else nullcontext() as scratch:
             parts = (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS))
             return Cloud.concatenate(Job(parts, request, workers, scratch, "", self.progress).chunks())
 
@@ -83,6 +108,7 @@ def upsample(
     seed: int = 0,
     keep_input: bool = False,
     normals: bool = False,
+    interpolate: Sequence[str] = (),
 ) -> Points:
     """A denser cloud of the same surface, in the same frame and units, as the same kind of object.
 
@@ -94,17 +120,22 @@ def upsample(
         ratio: Each cloud gets exactly `round(ratio * N)` points. Above 1, and at most 1,024.
         num_points: The number of points for each cloud, in place of `ratio`.
         model: The name of shipped weights, a weights file, or a network from `create_model`.
-        device: Where the network runs. By default, CUDA if there is one. Tensors return to their own device.
+        device: Where the network runs. By default, CUDA if there is one, but the CPU in a DataLoader's worker.
+            Tensors return to their own device.
         seed: The same seed gives the same points.
         keep_input: Whether the input's points, unchanged, are the first N of the output.
-        normals: Whether to add `normal`, where the input has none.
+        normals: Whether to add `normal`, where the input has none, or only zeros.
+        interpolate: Fields to interpolate, besides colour, intensity, normals and time. Others are copied from the
+            nearest input point.
     """
     if isinstance(model, ReLPU):
         upsampler = Upsampler(model, device)
     else:
         path = weights_path(model).resolve()
-        upsampler = _loaded(path, path.stat().st_mtime_ns, device)
-    return upsampler(points, ratio, num_points, seed=seed, keep_input=keep_input, normals=normals)
+        upsampler = _loaded(path, path.stat().st_mtime_ns, device or _default_device())
+    return upsampler(
+        points, ratio, num_points, seed=seed, keep_input=keep_input, normals=normals, interpolate=interpolate
+    )
 
 
 @lru_cache(4)
@@ -112,9 +143,14 @@ def _loaded(path: Path, modified: int, device: str | torch.device | None) -> Ups
     return Upsampler(path, device)
 
 
+def _default_device() -> torch.device:
+    """A DataLoader's worker is usually forked, and CUDA cannot start in a fork of a process that has used it."""
+    return torch.device("cuda" if get_worker_info() is None and torch.cuda.is_available() else "cpu")
+
+
 def _usable(device: str | torch.device | None) -> torch.device:
     if device is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return _default_device()
     try:
         torch.zeros(1, dtype=torch.float64, device=device).item()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:

@@ -9,7 +9,10 @@ import relpu_pyg
 
 
 class Upsample(BaseTransform):
-    """`relpu_pyg.upsample(data, ratio, **options)`. The model is loaded on the first call, and kept."""
+    """`relpu_pyg.upsample(data, ratio, **options)`. The model is loaded on the first call, and kept.
+
+    In a DataLoader's worker it runs on the CPU, unless `device` says otherwise.
+    """
 
     def __init__(self, ratio: float = 4, **options: Any) -> None:
         self.ratio, self.options = ratio, options
