@@ -1,23 +1,16 @@
 """The benchmark's baseline must compute what our layers do, or its times would say nothing."""
 
 import copy
-from importlib import import_module
-from pathlib import Path
 
 import pytest
 import torch
 
+import benchmark
 from relpu_pyg import create_model
 
 
-@pytest.fixture
-def benchmark(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "experiments")
-    return import_module("benchmark")
-
-
 @pytest.mark.parametrize("name", ["mpu", "pugcn", "dispu", "pucrn", "punet"])
-def test_plain_pyg_gives_our_points_and_gradients(name, benchmark):
+def test_plain_pyg_gives_our_points_and_gradients(name):
     torch.manual_seed(0)
     pos, ours = torch.rand(96, 3).double(), create_model(name, "baseline", width=0.25).double()
     plain = copy.deepcopy(ours)
@@ -31,5 +24,5 @@ def test_plain_pyg_gives_our_points_and_gradients(name, benchmark):
     )
 
 
-def test_a_case_runs(benchmark):
+def test_a_case_runs():
     assert benchmark.cases()["ops knn lidar 2048"](None)().index.shape == (2048, 16)

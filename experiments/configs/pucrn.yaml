@@ -1,6 +1,7 @@
 # ReLPU around PUCRN, with the paper's recipe.
 out: runs/{name}-{mode}
 model: {name: pucrn, mode: parallel, ratio: 4}
+sequential_first: true  # the paper fine-tunes ReLPU from ReLPU-
 pairs: {dataset: pu1k, points: 2048}
 epochs: 100
 batch_size: 4  # shapes of 8 patches each: 32 patches

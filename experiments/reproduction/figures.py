@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from relpu_pyg.evaluation import Panel, View, draw_panels, reconstruct
+from relpu_pyg.evaluation.model import Shape
 from relpu_pyg.evaluation.points import nearest
 from relpu_pyg.evaluation.saliency import INPUTS, Probe
 from relpu_pyg.evaluation.saliency_figures import LABELS, draw_regressions, rank_panel
 from reproduction.plan import Run
 from reproduction.results import Method, Results, label
-from reproduction.sets import Shape
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -143,11 +143,12 @@ class Plan:
         return [Run(name) for name in self.punets]
 
     def runs(self) -> list[Run]:
-        """Every network to train."""
+        """Every network to train. The plain ones and ReLPU come first, and the controls and further seeds after."""
         runs = [
             Run(name, variant, seed)
             for name in self.backbones
             for seed in range(self.seeds.get(name, 1))
             for variant in self.variants(name)
         ]
+        runs.sort(key=lambda run: (run.seed, run.variant not in ("baseline", "parallel")))
         return list(dict.fromkeys([*runs, *self.punet_runs()]))

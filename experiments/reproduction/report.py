@@ -17,7 +17,8 @@ from reproduction.tables import tables
 
 def reproduce(plan: Plan, only: Literal["training", "tables", "figures"] | None = None) -> Path:
     """Write `plan.yaml`, `tables.md` and `figures/` to the folder `plan.out`, training and scoring what is missing."""
-    absent: dict[str, Any] = {key: "generated" for key in ("train", "test") if getattr(plan, key) == "pu1k"}
+    needed = ["train"] if only == "training" else ["train", "test"]
+    absent: dict[str, Any] = {key: "generated" for key in needed if getattr(plan, key) == "pu1k"}
     if absent and not (home := Path(plan.root) / "PU1K").exists():
         print(f"There is no PU1K in {home}, so generated shapes stand in. See datasets/PU1K.md.", file=sys.stderr)
         plan = replace(plan, **absent)

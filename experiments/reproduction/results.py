@@ -3,22 +3,21 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import torch
 
 from relpu_pyg._atomic import atomic_path
-from relpu_pyg.evaluation import mean_scores, midpoint_upsample, score_shape
+from relpu_pyg.evaluation import mean_scores, midpoint_upsample
+from relpu_pyg.evaluation import model as scoring
+from relpu_pyg.evaluation.model import Shape
 from relpu_pyg.evaluation.scores import Scores
-from relpu_pyg.inference.patches import upsample_patches
 from relpu_pyg.models import ReLPU, load_model
 from reproduction import sets
 from reproduction.plan import Plan, Run
 from reproduction.runs import trained
-from reproduction.sets import RATIO, Shape
+from reproduction.sets import RATIO
 
 FORMAT_VERSION = 1
 #: A network, or one of the two methods that need no training.
@@ -44,21 +43,20 @@ class Results:
         self.scan = sets.real_scan(plan)
         self._models: dict[Path, ReLPU] = {}
 
-    @cached_property
-    def device(self) -> str:
-        return "cuda" if self.plan.accelerator != "cpu" and torch.cuda.is_available() else "cpu"
-
     def model(self, run: Run, dataset: str | None = None) -> ReLPU:
         """The network, which is trained first if need be."""
         if (weights := trained(self.plan, run, dataset)) not in self._models:
-            self._models[weights] = load_model(weights).to(self.device)
+            self._models[weights] = load_model(weights)
         return self._models[weights]
 
     def upsample(self, method: Method, pos: np.ndarray, dataset: str | None = None) -> np.ndarray:
+        return self._function(method, dataset)(pos, RATIO * len(pos))
+
+    def _function(self, method: Method, dataset: str | None) -> scoring.Method:
         if isinstance(method, Run):
-            points = torch.from_numpy(pos).float().to(self.device)
-            return upsample_patches(self.model(method, dataset), points, RATIO * len(pos)).cpu().numpy()
-        return midpoint_upsample(pos, RATIO * len(pos)) if method == "midpoints" else pos.repeat(RATIO, 0)
+            device = "cpu" if self.plan.accelerator == "cpu" else None
+            return scoring.network_method(self.model(method, dataset), device)
+        return midpoint_upsample if method == "midpoints" else scoring.repeat_input
 
     def score(self, method: Method, shapes: Sequence[Shape], disks: bool = False, dataset: str | None = None) -> Scores:
         """The summary over `shapes`. The file with each shape's scores is named for the weights and the points."""
@@ -75,12 +73,7 @@ class Results:
         path = Path(self.plan.out) / "scores" / name / f"{key.hexdigest()[:16]}.json"
         if not path.exists():
             print(f"Scoring {name} on {len(shapes)} inputs of {len(shapes[0].pos)} points", flush=True)
-            rows = {
-                shape.name: score_shape(
-                    self.upsample(method, shape.pos, dataset), shape.target, shape.surface, disks=disks
-                )
-                for shape in shapes
-            }
+            rows = scoring.score_method(self._function(method, dataset), shapes, disks)
             with atomic_path(path) as scratch:
                 scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "shapes": rows}, indent=1), "utf-8")
         return mean_scores(json.loads(path.read_text("utf-8"))["shapes"].values())

@@ -79,7 +79,8 @@ def _trained(plan: Plan, stage: Stage) -> Path:
 
     previous = stage.previous()
     start = _trained(plan, previous) if previous else None
-    config = replace(_config(plan, stage), out=str(Path(plan.out) / "runs" / name), warm_start=start and str(start))
+    out = Path(plan.out) / "runs" / name
+    config = replace(_config(plan, stage), out=str(out), warm_start=str(start) if start else None)
     print(f"Training {run.label}, seed {run.seed}, stage {stage.number + 1} of {STAGES}, on {plan.train}", flush=True)
     weights, seconds = _train_and_time(config)
 

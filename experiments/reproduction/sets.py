@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,9 +9,9 @@ from torch_geometric.data import Data
 
 from relpu_pyg import datasets, ops
 from relpu_pyg._rows import distinct_rows
-from relpu_pyg.evaluation import Surface, read_surface
+from relpu_pyg.evaluation import Surface
 from relpu_pyg.evaluation.files import read_scan
-from relpu_pyg.evaluation.points import radius
+from relpu_pyg.evaluation.model import Shape, read_shapes
 from relpu_pyg.transforms.surface import poisson_sample
 from reproduction.plan import Plan
 
@@ -20,34 +19,22 @@ RATIO = 4
 TEST_SEED, CAD_SEED = 3, 5  # Generated training shapes have even seeds.
 
 
-class Shape(NamedTuple):
-    name: str
-    pos: np.ndarray
-    target: np.ndarray
-    surface: Surface | None
-
-    def noisy(self, level: float, seed: int = 0) -> "Shape":
-        """With unclipped Gaussian noise on the input, of `level` times its radius."""
-        noise = np.random.default_rng(seed).normal(0, level * radius(self.pos), self.pos.shape)
-        return self._replace(pos=(self.pos + noise).astype(self.pos.dtype))
-
-
 def load_shapes(plan: Plan, source: str, points: int) -> list[Shape]:
     """Inputs of `points` points from `source`, which is any of the values that `plan.test` takes."""
     folder = Path(source)
     if source == "pu1k":
-        return _stored(datasets.PU1K(plan.root, "test", points))
+        return read_shapes(datasets.PU1K(plan.root, "test", points))
     if source == "generated":
         return _sampled(iter(datasets.ProceduralShapes(plan.generated, TEST_SEED)), points)
     if (inputs := folder / f"poisson_{points}").is_dir():
-        return _stored(datasets.CloudFolders(inputs, folder / f"gt_{RATIO * points}", folder / "meshes"))
+        return read_shapes(datasets.CloudFolders(inputs, folder / f"gt_{RATIO * points}", folder / "meshes"))
     return _sampled(iter(datasets.MeshFolder(folder)), points)
 
 
 def cad_shapes(plan: Plan) -> tuple[str, str, list[Shape]]:
     """A title, the data to train on, and the test shapes: ABC, or a stand-in for it."""
     if (Path(plan.root) / "ABC" / "models").exists():
-        return "ABC", "abc", _stored(datasets.ABC(plan.root, "test"))
+        return "ABC", "abc", read_shapes(datasets.ABC(plan.root, "test"))
     shapes = _sampled(iter(datasets.ProceduralShapes(plan.generated, CAD_SEED, "cad")), 512)
     return "generated CAD-like shapes, standing in for ABC", plan.train, shapes
 
@@ -62,13 +49,6 @@ def real_scan(plan: Plan) -> tuple[str, np.ndarray] | None:
     points = torch.from_numpy(pos[distinct_rows(pos)] - pos.mean(0))
     rows = ops.poisson_disk(points, min(2048, len(points)))
     return "A scan, standing in for ScanObjectNN", points[rows].float().numpy()
-
-
-def _stored(pairs: datasets.Pairs) -> list[Shape]:
-    return [
-        Shape(data.name, data.pos.numpy(), data.target.numpy(), read_surface(data.mesh) if "mesh" in data else None)
-        for data in pairs
-    ]
 
 
 def _sampled(meshes: Iterable[Data], points: int) -> list[Shape]:

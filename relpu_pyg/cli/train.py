@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from relpu_pyg.cli._options import add_columns
+
 if TYPE_CHECKING:
     from relpu_pyg.training import TrainConfig
 
@@ -11,6 +13,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--init", metavar="WEIGHTS", help="weights to fine-tune: relpu-surfnet, or a file")
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="meshes or dense scans; subfolders are searched")
+    add_columns(parser)
     parser.add_argument("--cfg", type=Path, metavar="FILE", help="a YAML recipe, in place of the fine-tuning settings")
     parser.add_argument("--smoke", action="store_true", help="take only four steps, to check the setup")
     parser.add_argument("--keys", action="store_true", help="describe every setting, and exit")
@@ -32,7 +35,8 @@ def configure(args: argparse.Namespace) -> "TrainConfig":
 
     if args.keys:
         settings_parser().parse_args(["--help"])
-    return read_config(args.cfg, args.init, args.data, args.smoke, args.overrides)
+    columns = [f"--columns={args.columns}"] if args.columns else []
+    return read_config(args.cfg, args.init, args.data, args.smoke, [*columns, *args.overrides])
 
 
 def run(args: argparse.Namespace) -> None:

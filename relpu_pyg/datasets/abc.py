@@ -28,6 +28,7 @@ class ABC(Pairs):
         sparse: PathLike | None = None,
         dense: PathLike | None = None,
         transform: Transform = None,
+        pre_transform: Transform = None,
     ) -> None:
         home = Path(root) / "ABC" / variant / "10k" / split
         folders = [Path(sparse or home / "512"), Path(dense or home / "2048")]
@@ -39,7 +40,9 @@ class ABC(Pairs):
                 )
         low, high = (find_files(folder, io.READABLE) for folder in folders)
         jobs = {name: partial(_pair, path, high.get(name)) for name, path in low.items()}
-        super().__init__(cached(jobs, [*low.values(), *high.values()], root, {"dataset": "abc"}), transform)
+        super().__init__(
+            cached(jobs, [*low.values(), *high.values()], root, {"dataset": "abc"}), transform, pre_transform
+        )
 
 
 def _pair(sparse: Path, dense: Path | None) -> list[Pair]:

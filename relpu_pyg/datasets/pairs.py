@@ -12,6 +12,7 @@ import torch
 from torch_geometric.data import Data, Dataset
 
 from relpu_pyg import io
+from relpu_pyg.datasets.pair_data import PairData, transform_pair
 
 PathLike = str | os.PathLike[str]
 Transform = Callable[[Data], Data] | None
@@ -29,18 +30,34 @@ class Table(NamedTuple):
 
 
 class Pairs(Dataset):
-    """Items are `Data(pos, target, name)`, with `mesh`, the path of the true surface, where there is one."""
+    """Items are `Data(pos, target, name)`, with `mesh`, the path of the true surface, where there is one.
 
-    def __init__(self, table: Table, transform: Transform = None) -> None:
-        super().__init__(transform=transform)
+    `pre_transform` is applied to each item once, and `transform` on every access. In both, PyG's rotations, flips,
+    scalings and the like move `target` with `pos`.
+    """
+
+    def __init__(self, table: Table, transform: Transform = None, pre_transform: Transform = None) -> None:
+        super().__init__(transform=transform, pre_transform=pre_transform)
         self.table = table
+        self._processed = None
+        if pre_transform is not None:
+            self._processed = [transform_pair(pre_transform, self._item(row)) for row in range(self.len())]
+
+    def __getitem__(self, idx: Any) -> Any:
+        if isinstance(idx, slice) or np.ndim(idx) > 0:
+            return self.index_select(idx)
+        data = self.get(self.indices()[idx])
+        return data if self.transform is None else transform_pair(self.transform, data)
 
     def len(self) -> int:
         return len(self.table.names)
 
     def get(self, idx: int) -> Data:
+        return self._item(idx) if self._processed is None else self._processed[idx].clone()
+
+    def _item(self, idx: int) -> Data:
         table = self.table
-        data = Data(pos=torch.tensor(table.pos[idx]), target=torch.tensor(table.target[idx]), name=table.names[idx])
+        data = PairData(pos=torch.tensor(table.pos[idx]), target=torch.tensor(table.target[idx]), name=table.names[idx])
         if table.meshes:
             data.mesh = str(table.meshes[idx])
         return data
@@ -56,8 +73,9 @@ class CloudFolders(Pairs):
         meshes: PathLike | None = None,
         transform: Transform = None,
         columns: io.Columns = None,
+        pre_transform: Transform = None,
     ) -> None:
-        super().__init__(read_folders(inputs, truths, meshes, columns), transform)
+        super().__init__(read_folders(inputs, truths, meshes, columns), transform, pre_transform)
 
 
 def read_folders(

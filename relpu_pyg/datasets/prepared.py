@@ -30,8 +30,8 @@ Jobs = Mapping[str, Callable[[], list[Pair]]]
 class Prepared(Pairs):
     """A file from `prepare`."""
 
-    def __init__(self, path: PathLike, transform: Transform = None) -> None:
-        super().__init__(read_prepared(path), transform)
+    def __init__(self, path: PathLike, transform: Transform = None, pre_transform: Transform = None) -> None:
+        super().__init__(read_prepared(path), transform, pre_transform)
 
 
 class SampledFolder(Pairs):
@@ -44,16 +44,22 @@ class SampledFolder(Pairs):
         sampling: Sampling | None = None,
         transform: Transform = None,
         columns: io.Columns = None,
+        pre_transform: Transform = None,
     ) -> None:
         files = find_files(folder, io.READABLE | io.MESHES)
-        super().__init__(sample_files(files, root, sampling, columns), transform)
+        super().__init__(sample_files(files, root, sampling, columns), transform, pre_transform)
 
 
 class GeneratedPairs(Pairs):
     """Pairs from `count` of the `ProceduralShapes`, prepared on first use and kept under `root`."""
 
     def __init__(
-        self, count: int, root: PathLike = "datasets", sampling: Sampling | None = None, transform: Transform = None
+        self,
+        count: int,
+        root: PathLike = "datasets",
+        sampling: Sampling | None = None,
+        transform: Transform = None,
+        pre_transform: Transform = None,
     ) -> None:
         sampling = sampling or Sampling()
         shapes = ProceduralShapes(count, 2 * sampling.seed + 2)
@@ -63,7 +69,7 @@ class GeneratedPairs(Pairs):
             return sample_pairs(mesh.pos.numpy(), mesh.face.T.numpy(), sampling, _rng(sampling, mesh.name))
 
         jobs = {f"generated_{index}": partial(make, index) for index in range(count)}
-        super().__init__(cached(jobs, [], root, asdict(sampling)), transform)
+        super().__init__(cached(jobs, [], root, asdict(sampling)), transform, pre_transform)
 
 
 def prepare(

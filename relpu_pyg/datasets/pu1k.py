@@ -36,6 +36,7 @@ class PU1K(Pairs):
         ratio: int = 4,
         download: bool = False,
         transform: Transform = None,
+        pre_transform: Transform = None,
     ) -> None:
         home = Path(root) / "PU1K"
 
@@ -64,7 +65,7 @@ class PU1K(Pairs):
             table = read_folders(folder / folder.name, truths, surfaces if surfaces.is_dir() else None)
         else:
             raise ValueError("PU1K's splits are train, patches and test, the last of 256 to 2048 points at ratio 4")
-        super().__init__(table, transform)
+        super().__init__(table, transform, pre_transform)
 
 
 def _read_patches(path: Path) -> Table:

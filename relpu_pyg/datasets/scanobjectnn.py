@@ -29,8 +29,9 @@ class ScanObjectNN(Dataset):
         variant: str = "",
         background: bool = True,
         transform: Transform = None,
+        pre_transform: Transform = None,
     ) -> None:
-        super().__init__(transform=transform)
+        super().__init__(transform=transform, pre_transform=pre_transform)
         if split not in ("train", "test", "raw"):
             raise ValueError(f"split must be train, test or raw, got {split!r}")
         path = Path(root) / "ScanObjectNN" / "object_dataset"
@@ -48,11 +49,15 @@ class ScanObjectNN(Dataset):
                 if not {"data", "label"} <= file.keys():
                     raise ValueError(f"{path} lacks the arrays data and label")
                 self.arrays = {key: file[key][()] for key in ("data", "label", "mask") if key in file}
+        self._processed = [pre_transform(self._item(row)) for row in range(self.len())] if pre_transform else None
 
     def len(self) -> int:
         return len(self.files or self.arrays["data"])
 
     def get(self, idx: int) -> Data:
+        return self._item(idx) if self._processed is None else self._processed[idx].clone()
+
+    def _item(self, idx: int) -> Data:
         if not self.files:
             data = Data(pos=torch.tensor(self.arrays["data"][idx]).float())
             data.y = torch.tensor([int(self.arrays["label"][idx].item())])

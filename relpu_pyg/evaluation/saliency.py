@@ -19,7 +19,7 @@ INPUTS: tuple[Input, ...] = get_args(Input)
 
 @dataclass(frozen=True)
 class Saliency:
-    """The loss's `gradient [N, 3]` at each input point, and that point's `offset [N, 3]` from the cloud's median."""
+    """The loss's `gradient [N, 3]` at each input point, and that point's `offset [N, 3]` from the cloud's mean."""
 
     offset: np.ndarray
     gradient: np.ndarray
@@ -96,7 +96,7 @@ class Probe:
         pos = self.pos.clone().requires_grad_()
         (gradient,) = torch.autograd.grad(self.loss(pos), pos)
         points = self.pos.double().cpu().numpy()
-        return Saliency(points - np.median(points, 0), gradient.double().cpu().numpy())
+        return Saliency(points - points.mean(0), gradient.double().cpu().numpy())
 
     @torch.no_grad()
     def leave_one_out(self, rows: ArrayLike | None = None) -> np.ndarray:

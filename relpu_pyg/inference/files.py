@@ -11,7 +11,10 @@ import numpy as np
 
 from relpu_pyg import io
 from relpu_pyg._atomic import PREFIX, remove_abandoned
-from relpu_pyg.inference.job import MEMORY_POINTS, SCRATCH_BYTES, Job, Request
+from relpu_pyg.inference.intake import take_in
+from relpu_pyg.inference.job import MEMORY_POINTS, SCRATCH_BYTES, Job
+from relpu_pyg.inference.request import Request
+from relpu_pyg.inference.store import TileStore
 from relpu_pyg.inference.workers import Workers
 
 
@@ -37,8 +40,10 @@ def upsample_file(
         with (
             tempfile.TemporaryFile(prefix=PREFIX, dir=target.resolve().parent) if on_disk else nullcontext() as scratch
         ):
-            job = Job(_flagged(chain([first], chunks), flag), request, workers, scratch, f"{source.name}: ", progress)
-            io.write_chunks(target, job.chunks(), count=job.count, bounds=job.bounds, spacing=job.spacing)
+            intake = take_in(_flagged(chain([first], chunks), flag), TileStore(scratch))
+            job = Job(intake, request, workers, scratch, f"{source.name}: ", progress)
+            job.prepare()
+            io.write_chunks(target, job.chunks(), count=job.count, bounds=intake.bounds, spacing=job.spacing)
     return job.count
 
 

@@ -10,9 +10,9 @@ from tqdm import tqdm
 from relpu_pyg import io
 from relpu_pyg._atomic import remove_abandoned
 from relpu_pyg.inference.files import upsample_file
-from relpu_pyg.inference.job import Request
 from relpu_pyg.inference.pairing import pair_files
 from relpu_pyg.inference.record import Record
+from relpu_pyg.inference.request import Request
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.models import ReLPU
 

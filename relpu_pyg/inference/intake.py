@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from relpu_pyg import io
-from relpu_pyg.inference.shelf import Shelf, pack
+from relpu_pyg.inference.store import TileStore, pack
 from relpu_pyg.inference.tiles import pick_seeds
 
 
@@ -14,10 +14,10 @@ from relpu_pyg.inference.tiles import pick_seeds
 class Intake:
     """The finite points of a cloud, in its order and its units, and what was learnt in reading them.
 
-    A record of the `spool` has `pos`, `fields`, whether the point is `surface`, and its `row` among those that are.
+    A record in `chunks` has `pos`, `fields`, whether the point is `surface`, and its `row` among those that are.
     """
 
-    spool: Shelf
+    chunks: TileStore
     like: io.Cloud  # no points, but the input's fields, types and header
     size: int = 0  # surface points
     aside: int = 0  # points that the file says are not surface
@@ -44,7 +44,7 @@ class Intake:
         pos, surface = chunk.pos.astype(np.float64), io.is_surface(chunk)
         row = self.size + surface.cumsum() - 1
         fields = pack(chunk.fields) if chunk.fields else np.empty(len(chunk), [])
-        self.spool.append(number, pack({"pos": pos, "row": row, "cell": row, "surface": surface, "fields": fields}))
+        self.chunks.append(number, pack({"pos": pos, "row": row, "cell": row, "surface": surface, "fields": fields}))
         self.seeds.append(pick_seeds(pos[surface], row[surface]) * self.scale)
         self.corners += [pos.min(0), pos.max(0)]
         self.size += int(surface.sum())
@@ -53,13 +53,13 @@ class Intake:
             self.has_normals = bool(np.nan_to_num(chunk.fields["normal"]).any())
 
 
-def take_in(chunks: Iterable[io.Cloud], spool: Shelf) -> Intake:
-    """Put the chunks on the spool. A cloud that cannot be measured is refused."""
+def take_in(chunks: Iterable[io.Cloud], store: TileStore) -> Intake:
+    """Put the chunks in the store. A cloud that cannot be measured is refused."""
     intake = None
     for number, chunk in enumerate(chunks):
         if intake is None:
             io.check_units(chunk)
-            intake = Intake(spool, chunk[np.arange(0)])
+            intake = Intake(store, chunk[np.arange(0)])
         intake.add(number, chunk)
     if intake is None:
         raise ValueError("there are no points")

@@ -1,118 +1,107 @@
 """Upsampling one cloud of any size, a tile at a time."""
 
 import math
-import numbers
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import IO
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
 
 import numpy as np
 import torch
 from tqdm import tqdm
 
-from relpu_pyg import io, ops
+from relpu_pyg import io
 from relpu_pyg._rows import distinct_rows
+from relpu_pyg.geometry.screening import Role, check_surface
 from relpu_pyg.inference.attributes import choose_rules
-from relpu_pyg.inference.intake import take_in
+from relpu_pyg.inference.intake import Intake
 from relpu_pyg.inference.normals import inner_point
-from relpu_pyg.inference.screening import check_surface
-from relpu_pyg.inference.shelf import Shelf, unpack
-from relpu_pyg.inference.steps import Options, Role, describe_tile, fill_tile
+from relpu_pyg.inference.request import MIN_TILE_POINTS, Request
+from relpu_pyg.inference.steps import Options, describe_tile, fill_tile
+from relpu_pyg.inference.store import TileStore, unpack
 from relpu_pyg.inference.tiles import Tiling
 from relpu_pyg.inference.workers import Workers
-from relpu_pyg.nn.surface_sampling import cell_shares, deal_children
+from relpu_pyg.models.allotment import CellSizes, allot
 
-MAX_RATIO = 1024
-MAX_POINTS = 4_000_000_000
-TILE_POINTS = 32_768
 #: A larger cloud keeps its records on disk, at about `SCRATCH_BYTES` for each point beside its attributes twice.
 MEMORY_POINTS, SCRATCH_BYTES = 1_000_000, 380
+#: Above this ratio, tiles shrink, so that a tile's output takes no more memory.
+FULL_TILE_RATIO = 16
+#: The output's spacing is taken where the input is this dense, as a percentile of its cells' areas.
+DENSE_PERCENTILE = 5
+#: float32 is kept if its grid is this many times finer than the new points' spacing.
+GRID_MARGIN = 50
+PLAN_RECORD = np.dtype([("count", np.int64), ("area_each", np.float64)])
 
 
-@dataclass(frozen=True)
-class Request:
-    """What to make of a cloud. The arguments are those of `upsample`."""
+class Survey(NamedTuple):
+    """What the first pass found: the numbers of points by role, a small cell's area, and the largest coordinate."""
 
-    ratio: float = 4
-    num_points: int | None = None
-    seed: int = 0
-    keep_input: bool = False
-    normals: bool = False
-    tile_points: int = TILE_POINTS
-    interpolate: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        names = self.interpolate.split(",") if isinstance(self.interpolate, str) else self.interpolate
-        object.__setattr__(self, "interpolate", tuple(names))
-        if not (isinstance(self.ratio, numbers.Real) and 1 < float(self.ratio) <= MAX_RATIO):
-            raise ValueError(f"the ratio must be above 1 and at most {MAX_RATIO}, not {self.ratio!r}")
-        points = 1 if self.num_points is None else self.num_points
-        if not (isinstance(points, numbers.Integral) and 0 < points <= MAX_POINTS):
-            raise ValueError(f"the number of points must be a whole number from 1 to {MAX_POINTS:,}, not {points!r}")
-        if not isinstance(self.seed, numbers.Integral):
-            raise ValueError(f"the seed must be a whole number, not {self.seed!r}")
-        if self.tile_points < 1024:
-            raise ValueError(f"a tile must have at least 1024 points, not {self.tile_points}")
-
-    def count(self, size: int) -> int:
-        """The size of the output for `size` input points."""
-        count = int(self.num_points or round(float(self.ratio) * size))
-        if self.num_points and count <= size:
-            raise ValueError(f"{count:,} points were asked for, but the input already has {size:,}")
-        if count > min(MAX_RATIO * size, MAX_POINTS):
-            limit = f"{MAX_RATIO} times the input" if count <= MAX_POINTS else f"{MAX_POINTS:,}"
-            raise ValueError(f"{count:,} points were asked for from {size:,}, and the limit is {limit}")
-        return count
+    surface_points: int
+    strays: int
+    small_area: float
+    farthest: float
 
 
 class Job:
-    """Building a job reads the cloud and describes its surface; `chunks` then yields the new points.
+    """Two passes over a cloud's tiles: `prepare` describes the surface, and `chunks` then yields the new points.
 
-    Between the two passes the new points are dealt out over the whole cloud, which makes their number exact and
-    their density continuous across tiles. Records go to the file `scratch`, if it is given. `label` starts messages.
-    Tiles hold only surface points, with all axes in the unit of x.
+    Between the two, the new points are allotted over the whole cloud, which makes their number exact and their density
+    continuous across tiles. Tiles hold only surface points, with all axes in the unit of x.
+
+    Args:
+        intake: The input.
+        request: What to make of it.
+        workers: Where the tiles' steps run.
+        scratch: A file for the tiles' records, which are otherwise in memory.
+        label: Starts each message.
+        progress: Whether to show a bar for a cloud of several tiles.
 
     Attributes:
         count: The number of points that `chunks` yields.
-        bounds: The input's lowest and highest corner.
-        spacing: A small typical distance between new points.
+        spacing: After `prepare`, a small typical distance between new points.
     """
 
     def __init__(
-        self,
-        source: Iterable[io.Cloud],
-        request: Request,
-        workers: Workers,
-        scratch: IO[bytes] | None,
-        label: str,
-        progress: bool,
+        self, intake: Intake, request: Request, workers: Workers, scratch: IO[bytes] | None, label: str, progress: bool
     ) -> None:
-        self.request, self.workers, self.label, self.progress = request, workers, label, progress
-        self.points, self.described, self.plan = Shelf(scratch), Shelf(scratch), Shelf(scratch)
-        self.intake = take_in(source, Shelf(scratch))
-        self.bounds = self.intake.bounds
-        self.count = request.count(self.intake.size + self.intake.aside)
-        self.surface_count = self.count - self.intake.aside
-        self.rules = choose_rules(self.intake.like, request.interpolate)
+        self.intake, self.request, self.workers = intake, request, workers
+        self.label, self.progress = label, progress
+        self.count = request.count(intake.size + intake.aside)
+        self.surface_count = self.count - intake.aside
+        self.rules = choose_rules(intake.like, request.interpolate)
+        self.points = TileStore(scratch)
+        self.described = TileStore(scratch)
+        self.plan = TileStore(scratch)
+
+    def prepare(self) -> None:
+        """Cut the cloud into tiles, describe each, and allot the new points."""
         self._warn()
         self._cut()
-        self._deal(self._describe())
+        survey = self._describe()
+        area_each = survey.small_area * survey.surface_points / self.surface_count
+        self.spacing = math.sqrt(area_each) / self.intake.scale.max()
+        # New points must not snap to float32's grid, which is 0.5 m wide at a UTM northing.
+        float32_grid = survey.farthest * float(np.finfo(np.float32).eps)
+        resolves = float32_grid < self.spacing / GRID_MARGIN
+        self.dtype = self.intake.like.pos.dtype if resolves else np.dtype(np.float64)
+        self._allot(self.surface_count - (self.intake.size if self.request.keep_input else survey.strays))
 
     def chunks(self) -> Iterator[io.Cloud]:
         """The points that pass through, in the input's order; then the new points of each tile."""
         request, intake = self.request, self.intake
-        for points in intake.spool if request.keep_input or intake.aside else ():
-            yield self._unchanged(points if request.keep_input else points[~points["surface"]])
+        if request.keep_input or intake.aside:
+            for points in intake.chunks:
+                yield self._unchanged(points if request.keep_input else points[~points["surface"]])
         ratio = self.surface_count / intake.size
         options = Options(ratio, int(request.seed), request.keep_input, self.inside is not None, self.rules)
-        tasks = ((*self._tile(t, self.points, self.described, self.plan), options) for t in range(len(self.tiling)))
+        stores = self.points, self.described, self.plan
+        tasks = ((*self._with_halo(tile, *stores), options) for tile in range(len(self.tiling)))
         for dense in self._progress(self.workers.map(fill_tile, tasks, len(self.tiling)), "adding points"):
             pos = dense.pos / intake.scale
             yield io.Cloud(pos.astype(self.dtype, copy=False), dense.fields, intake.like.header)
 
     def _unchanged(self, points: np.ndarray) -> io.Cloud:
-        """Records of the spool as a part of the output."""
+        """Records of the input as a part of the output."""
         fields = unpack(points["fields"])
         if self.inside is not None:
             fields["normal"] = self._normals(points)
@@ -131,86 +120,74 @@ class Job:
 
     def _cut(self) -> None:
         intake, most = self.intake, self.request.tile_points
-        size = max(1024, min(most, 16 * most * intake.size // self.surface_count))
+        at_this_ratio = most * FULL_TILE_RATIO * intake.size // self.surface_count
+        size = max(MIN_TILE_POINTS, min(most, at_this_ratio))
         seeds = np.concatenate(intake.seeds)
         self.tiling = Tiling(seeds if intake.size > size else seeds[:0], size)
-        for spooled in intake.spool:
-            points = spooled[spooled["surface"]]
+        for chunk in intake.chunks:
+            points = chunk[chunk["surface"]]
             points["pos"] *= intake.scale
             points["cell"] = self.tiling.assign(points["pos"])
             for tile, rows in self.tiling.split(points["cell"]):
                 self.points.append(tile, points[rows])
         sample = self.tiling.seeds if len(self.tiling) > 1 else self.points[0]["pos"]
         check_surface(sample[distinct_rows(sample)])
-        wanted = self.request.normals and not intake.has_normals
-        self.inside = inner_point(sample) if wanted else None
+        wants_normals = self.request.normals and not intake.has_normals
+        self.inside = inner_point(sample) if wants_normals else None
 
-    def _describe(self) -> float:
-        """The first pass. Returns the typical area for each input point."""
-        tasks = (
-            (*self._tile(tile, self.points), int(self.request.seed), self.inside) for tile in range(len(self.tiling))
-        )
-        log_sum, surfels, least, farthest, self.strays = 0.0, 0, math.inf, 0.0, 0
-        results = self._progress(self.workers.map(describe_tile, tasks, len(self.tiling)), "reading the surface")
+    def _describe(self) -> Survey:
+        seed, tiles = int(self.request.seed), len(self.tiling)
+        tasks = ((*self._with_halo(tile, self.points), seed, self.inside) for tile in range(tiles))
+        surface_points = strays = 0
+        small_area, farthest = math.inf, 0.0
+        results = self._progress(self.workers.map(describe_tile, tasks, tiles), "reading the surface")
         for tile, described in enumerate(results):
             self.described.append(tile, described)
             surface = described["role"] == Role.SURFACE
-            self.strays += int((described["role"] == Role.STRAY).sum())
-            if len(around := described["around"][surface]):
-                log_sum, surfels = log_sum + np.log(around).sum(), surfels + len(around)
-                least = min(least, np.percentile(around, 5))
+            surface_points += int(surface.sum())
+            strays += int((described["role"] == Role.STRAY).sum())
+            if surface.any():
+                small_area = min(small_area, np.percentile(described["around"][surface], DENSE_PERCENTILE))
                 farthest = max(farthest, np.abs(self.points[tile]["pos"][surface]).max())
-        self.spacing = math.sqrt(least * surfels / self.surface_count) / self.intake.scale.max()
-        # New points must not snap to float32's grid, which is 0.5 m wide at a UTM northing.
-        resolves = farthest * 2.0**-23 < self.spacing / 50
-        self.dtype = self.intake.like.pos.dtype if resolves else np.dtype(np.float64)
-        return math.exp(log_sum / surfels)
+        return Survey(surface_points, strays, small_area, farthest)
 
-    def _deal(self, typical: float) -> None:
-        """Share the new points out among the tiles, and in each tile among its points."""
-
-        def shares(tile: int) -> tuple[np.ndarray, torch.Tensor, torch.Tensor]:
+    def _allot(self, new_points: int) -> None:
+        def sizes(tile: int) -> CellSizes:
             described = self.described[tile]
-            rows = np.flatnonzero(described["role"] == Role.SURFACE)
-            area, around = (torch.from_numpy(described[name][rows]) for name in ("area", "around"))
-            return rows, area, cell_shares(area, around, typical)
+            surface = described["role"] == Role.SURFACE
+            columns = self.points[tile]["pos"], described["area"], described["around"]
+            return CellSizes(*(torch.from_numpy(column[surface]) for column in columns))
 
-        tiles, keep = range(len(self.tiling)), int(self.request.keep_input)
-        new = self.surface_count - (self.intake.size if keep else self.strays)
-        sizes = [(len(share), float(share.sum())) for share in (shares(tile)[2] for tile in tiles)]
-        surfels, total = np.sum(sizes, 0)
-        density = (new + keep * surfels) / total
-
-        def due(share: torch.Tensor) -> torch.Tensor:
-            return (density * share - keep).clamp(min=1e-6)  # A kept point fills one place in its own cell.
-
-        quotas = ops.deal(torch.stack([due(shares(tile)[2]).sum() for tile in tiles]), new).tolist()
-        for tile, quota in enumerate(quotas):
-            (rows, area, share), points = shares(tile), self.points[tile]
-            plan = np.zeros(len(points), [("count", np.int64), ("each", np.float64)])
-            plan["each"][rows] = (area / (density * share)).numpy()
-            if quota:
-                plan["count"][rows] = deal_children(torch.from_numpy(points["pos"][rows]), due(share), quota).numpy()
+        evening = self.workers.model.backbone.evening
+        allotments = allot(sizes, len(self.tiling), new_points, evening, self.request.keep_input)
+        for tile, allotment in enumerate(allotments):
+            surface = self.described[tile]["role"] == Role.SURFACE
+            plan = np.zeros(len(surface), PLAN_RECORD)
+            plan["count"][surface] = allotment.count.numpy()
+            plan["area_each"][surface] = allotment.area_each.numpy()
             self.plan.append(tile, plan)
 
-    def _tile(self, tile: int, *shelves: Shelf) -> tuple[np.ndarray | int, ...]:
-        """The records of a tile and then of its halo, from each shelf; and the number of the tile's own."""
+    def _with_halo(self, tile: int, *stores: TileStore) -> tuple[np.ndarray | int, ...]:
+        """The records of a tile and then of its halo, from each store; and the number of the tile's own."""
         cells = self.tiling.halos[tile]
-        parts = [[shelf[tile]] for shelf in shelves]
+        parts = [[store[tile]] for store in stores]
+        own = len(parts[0][0])
         for other in np.unique(self.tiling.tiles(cells)).tolist():
             points = self.points[other]
             rows = np.flatnonzero(np.isin(points["cell"], cells))
-            for shelf, records in zip(shelves, parts, strict=True):
-                records.append((points if shelf is self.points else shelf[other])[rows])
-        return *map(np.concatenate, parts), len(parts[0][0])
+            for store, records in zip(stores, parts, strict=True):
+                records.append((points if store is self.points else store[other])[rows])
+        return *map(np.concatenate, parts), own
 
     def _normals(self, points: np.ndarray) -> np.ndarray:
-        """The normals that the first pass found for some records of the spool. What is not surface faces up."""
+        """The normals that the first pass found for some records of the input. What is not surface faces up."""
         normal = np.tile(np.array([0, 0, 1], np.float32), (len(points), 1))
         surface = np.flatnonzero(points["surface"])
-        for tile, part in self.tiling.split(self.tiling.assign(points["pos"][surface] * self.intake.scale)):
+        cells = self.tiling.assign(points["pos"][surface] * self.intake.scale)
+        for tile, part in self.tiling.split(cells):
             rows = surface[part]
-            normal[rows] = self.described[tile]["normal"][self.points[tile]["row"].searchsorted(points["row"][rows])]
+            rows_in_tile = self.points[tile]["row"].searchsorted(points["row"][rows])
+            normal[rows] = self.described[tile]["normal"][rows_in_tile]
         return normal
 
     def _progress(self, results: Iterable, stage: str) -> Iterable:

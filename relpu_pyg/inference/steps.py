@@ -3,7 +3,6 @@
 A tile's `points` are records of `pos`, `row` (in the whole cloud) and `fields`: first its `own`, then its halo's.
 """
 
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,24 +10,19 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg._rows import distinct_rows
+from relpu_pyg.geometry.screening import Role, screen
 from relpu_pyg.inference.attributes import Rules, transfer
 from relpu_pyg.inference.normals import orient
-from relpu_pyg.inference.patches import upsample_patches
-from relpu_pyg.inference.screening import find_strays
-from relpu_pyg.inference.shelf import pack, unpack
+from relpu_pyg.inference.store import pack, unpack
 from relpu_pyg.io import Cloud
-from relpu_pyg.models import ReLPU
-from relpu_pyg.models.surfnet import SurfNet
-from relpu_pyg.models.views import whole_views
-from relpu_pyg.nn.surface_projection import Surfels
-from relpu_pyg.nn.surface_sampling import cell_areas
+from relpu_pyg.models import ReLPU, Tile
 
-
-class Role(IntEnum):
-    DUPLICATE = 0
-    STRAY = 1
-    SURFACE = 2
+#: For a backbone that gives no normals, the neighbours in a plane fit: the first ring and half of the second.
+PLANE_NEIGHBORS = 12
+#: The input points whose attributes a new point takes: about the corners of the patch of surface that it lies on.
+ATTRIBUTE_NEIGHBORS = 4
+#: Keeps a backbone's own features apart from the other columns of a description.
+FEATURE = "feature "
 
 
 class Options(NamedTuple):
@@ -41,31 +35,31 @@ class Options(NamedTuple):
 
 @torch.inference_mode()
 def describe_tile(model: ReLPU, points: np.ndarray, own: int, seed: int, inside: np.ndarray | None) -> np.ndarray:
-    """For each of the tile's own points: its `role`, its cell's `area`, the mean area `around` it, and its surfel.
+    """For each of the tile's own points: its `role`, and the `area`, `around` and features of its `Cells`.
 
     With `inside` there is also a `normal`, which on the whole faces away from that point.
     """
-    pos, role = points["pos"].copy(), np.full(len(points), Role.DUPLICATE, np.uint8)
-    rows = distinct_rows(pos)
-    role[rows] = np.where(find_strays(pos[rows]), Role.STRAY, Role.SURFACE)
-    rows = _near_together(pos, np.flatnonzero(role == Role.SURFACE))
-    surface, row = _tensor(model, pos[rows]), _tensor(model, points["row"][rows])
-    if isinstance(model.backbone, SurfNet):
-        batch = torch.zeros_like(row)
-        segments = model.backbone.segments(batch.bincount())
-        surfels = model.backbone.encode(whole_views(surface, batch, segments, model.fusion, seed, row))
-        columns = dict(zip(("area", "around", *Surfels._fields[1:]), (*cell_areas(surfels), *surfels[1:]), strict=True))
-    else:
-        area = ops.knn(surface, 8).sq_distance.mean(1)
-        columns = {"area": area, "around": area}
+    pos = torch.from_numpy(points["pos"].copy())
+    role, surface_rows = screen(pos)
+    rows = surface_rows.numpy()
+    surface = _on_device(model, points["pos"][rows])
+    cells = model.describe_tile(surface, _on_device(model, points["row"][rows]), seed)
+
+    columns = {"role": role[surface_rows], "area": cells.area, "around": cells.around}
+    columns |= {FEATURE + name: values for name, values in cells.features.items()}
     if inside is not None:
-        axis = columns["frame"][:, 2] if "frame" in columns else ops.plane_normals(surface, ops.knn(surface, 12).index)
+        axis = cells.normal
+        if axis is None:
+            axis = ops.plane_normals(surface, ops.knn(surface, PLANE_NEIGHBORS).index)
         columns["normal"] = orient(surface, axis, inside)
-    known = pack({"role": role[rows]} | {name: values.cpu().numpy() for name, values in columns.items()})
-    described = np.zeros(len(points), known.dtype)
-    described[rows], described["role"] = known, role
-    if inside is not None and len(rows) < len(points):
-        described["normal"] = known["normal"][ops.knn(surface.cpu(), 1, query=torch.from_numpy(pos)).index[:, 0]]
+    of_surface = pack({name: values.cpu().numpy() for name, values in columns.items()})
+
+    described = np.zeros(len(points), of_surface.dtype)
+    described[rows] = of_surface
+    described["role"] = role.numpy()
+    if inside is not None and len(rows) < len(points):  # Duplicates and strays take the nearest surface point's.
+        nearest = ops.knn(pos[surface_rows], 1, query=pos).index[:, 0]
+        described["normal"] = of_surface["normal"][nearest]
     return described[:own]
 
 
@@ -73,31 +67,41 @@ def describe_tile(model: ReLPU, points: np.ndarray, own: int, seed: int, inside:
 def fill_tile(
     model: ReLPU, points: np.ndarray, described: np.ndarray, plan: np.ndarray, own: int, options: Options
 ) -> Cloud:
-    """The tile's part of the output. `plan` has each point's `count` of children, and the area for `each` of them.
+    """The tile's part of the output: its new points, then its strays. `plan` holds each point's `Allotment`."""
+    surface = np.flatnonzero(described["role"] == Role.SURFACE)
+    own_rows = _near_together(points["pos"], surface[surface < own])
+    halo_rows = _near_together(points["pos"], surface[surface >= own])
+    rows = np.concatenate([own_rows, halo_rows])
 
-    The halo gets its children too, exactly as in its own tile, so that those along a seam make room for each other.
-    """
-    rows = np.flatnonzero(described["role"] == Role.SURFACE)
-    mine = int(np.searchsorted(rows, own))
-    rows = np.concatenate([_near_together(points["pos"], part) for part in np.split(rows, [mine])])
-    pos, counts = _tensor(model, points["pos"][rows]), _tensor(model, plan["count"][rows])
-    if not (count := int(counts[:mine].sum())):
-        new = pos[:0]
-    elif isinstance(model.backbone, SurfNet):
-        surfels = Surfels(pos, *(_tensor(model, described[name][rows]) for name in Surfels._fields[1:]))
-        each, row = _tensor(model, plan["each"][rows]), _tensor(model, points["row"][rows])
-        new = model.backbone.decode(surfels, counts, each, row, options.ratio, None, options.seed, options.keep_input)
-        new = new[:count]
-    else:
-        new = upsample_patches(model, pos, count, options.seed, mine)
+    def column(records: np.ndarray, name: str) -> Tensor:
+        return _on_device(model, records[name][rows])
 
-    fields = unpack(points["fields"]) | ({"normal": described["normal"]} if options.normals else {})
-    strays = np.flatnonzero(described["role"][: 0 if options.keep_input else own] == Role.STRAY)
+    names = [name for name in described.dtype.names or () if name.startswith(FEATURE)]
+    tile = Tile(
+        pos=column(points, "pos"),
+        row=column(points, "row"),
+        features={name.removeprefix(FEATURE): column(described, name) for name in names},
+        count=column(plan, "count"),
+        area_each=column(plan, "area_each"),
+        own=len(own_rows),
+        ratio=options.ratio,
+        seed=options.seed,
+        keep_input=options.keep_input,
+    )
+    new = model.fill_tile(tile) if tile.own_count else tile.pos[:0]
+
+    strays = np.flatnonzero(described["role"][:own] == Role.STRAY)
+    if options.keep_input:  # They are in the output already.
+        strays = strays[:0]
     dense = np.concatenate([new.cpu().numpy(), points["pos"][strays]])
+    fields = unpack(points["fields"])
+    if options.normals:
+        fields["normal"] = described["normal"]
     if not fields:
         return Cloud(dense)
-    index, sq_distance = (found.cpu().numpy() for found in ops.knn(pos, 4, query=new))
-    made = transfer(fields, rows[index], np.sqrt(sq_distance.astype(np.float64)), options.rules)
+    index, sq_distance = ops.knn(tile.pos, ATTRIBUTE_NEIGHBORS, query=new)
+    distance = sq_distance.double().sqrt().cpu().numpy()
+    made = transfer(fields, rows[index.cpu().numpy()], distance, options.rules)
     return Cloud(dense, {name: np.concatenate([made[name], values[strays]]) for name, values in fields.items()})
 
 
@@ -106,5 +110,5 @@ def _near_together(pos: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows[ops.morton_order(torch.from_numpy(pos[rows])).numpy()]
 
 
-def _tensor(model: ReLPU, values: np.ndarray) -> Tensor:
+def _on_device(model: ReLPU, values: np.ndarray) -> Tensor:
     return torch.from_numpy(values).to(next(model.parameters()).device)

@@ -13,7 +13,10 @@ import torch
 from torch.utils.data import get_worker_info
 
 from relpu_pyg.inference import containers, files, folders
-from relpu_pyg.inference.job import MEMORY_POINTS, Job, Request
+from relpu_pyg.inference.intake import take_in
+from relpu_pyg.inference.job import MEMORY_POINTS, Job
+from relpu_pyg.inference.request import Request
+from relpu_pyg.inference.store import TileStore
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.io import Cloud, Columns, as_layout, shared_layout
 from relpu_pyg.models import ReLPU, load_model
@@ -96,7 +99,9 @@ class Upsampler:
     def _cloud(self, cloud: Cloud, request: Request, workers: Workers) -> Cloud:
         with tempfile.TemporaryFile() if len(cloud) > MEMORY_POINTS else nullcontext() as scratch:
             parts = (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS))
-            return Cloud.concatenate(Job(parts, request, workers, scratch, "", self.progress).chunks())
+            job = Job(take_in(parts, TileStore(scratch)), request, workers, scratch, "", self.progress)
+            job.prepare()
+            return Cloud.concatenate(job.chunks())
 
 
 def upsample(

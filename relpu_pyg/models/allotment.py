@@ -67,6 +67,6 @@ def allot(
 
 @ops.host_step
 def round_along_curve(pos: Tensor, due: Tensor, total: int) -> Tensor:
-    """Whole counts in proportion to `due`. They are rounded along a Z-order curve, so errors cancel among neighbours."""
+    """Whole counts in proportion to `due`. Rounded along a Z-order curve, their errors cancel among neighbours."""
     order = ops.morton_order(pos)
     return torch.empty_like(order).scatter_(0, order, ops.apportion(due[order], total))

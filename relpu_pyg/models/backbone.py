@@ -34,13 +34,13 @@ class Backbone(nn.Module):
     follow from that encoder's `out_channels`, and names those layers to the encoder's `feeds`.
 
     Most then only define `forward`, from `Views` to an `Output` of `ratio` points for each local row. Inference calls
-    `describe_tile` and `fill_tile` on each tile of a cloud, and by default those run `forward`. A backbone that can place any
-    number of points itself overrides the two instead, and sets `fills_directly`.
+    `describe_tile` and `fill_tile` on each tile of a cloud, and by default those run `forward`. A backbone that can
+    place any number of points itself overrides the two instead, and sets `fills_directly`.
     """
 
     #: The number of points in a patch, or None for a network that reads whole clouds.
     patch_size: int | None = PATCH_POINTS
-    #: Whether it has `describe_tile` and `fill_tile` in place of `forward`. It then reads whole clouds, in their own units.
+    #: Whether it has its own `fill_tile` in place of `forward`. It then reads whole clouds, in their own units.
     fills_directly: ClassVar[bool] = False
     #: Input density within this factor of the cloud's typical one is evened out. The rest is the scan's own, and stays.
     evening: float = 1.5

@@ -150,7 +150,7 @@ def _first_segments(segments: Tensor) -> Tensor:
 
 
 def _most_central(point: Tensor, rank: Tensor, points: int) -> Tensor:
-    """For each of `points`, the row of `point` that names it with the lowest `rank`; or the number of rows, if none does."""
+    """For each of `points`, the row of `point` that names it with the lowest `rank`, or else the number of rows."""
     rows = len(point)
     key = rank * rows + torch.arange(rows, device=point.device)  # Sorts by rank, and keeps the row.
     nobody = rows * rows

@@ -13,7 +13,7 @@ class FixedDegreeGraph(NamedTuple):
     index: Tensor  # type: ignore[assignment]
 
 
-#: PyG's `edge_index [2, E]`, of any degree; or a graph of fixed degree. A bare `index [M, k]` is one too, unless M is 2.
+#: PyG's `edge_index [2, E]`, of any degree, or a graph of fixed degree. A bare `index [M, k]` is one, unless M is 2.
 Graph = Tensor | FixedDegreeGraph
 
 
@@ -25,7 +25,7 @@ def as_graph(graph: Graph) -> Graph:
 
 
 def knn_graph(x: Tensor, k: int, batch: Tensor | None = None, loop: bool = False) -> FixedDegreeGraph:
-    """Edges to each row of `x [N, D]` from its `k` nearest in its cloud, nearest first; with `loop`, itself among them."""
+    """Edges to each row of `x [N, D]` from its `k` nearest in its cloud, nearest first. `loop` counts itself."""
     if loop:
         return FixedDegreeGraph(ops.knn(x, k, batch).index)
     return FixedDegreeGraph(ops.knn(x, k + 1, batch).index[:, 1:])

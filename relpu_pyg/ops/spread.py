@@ -14,7 +14,7 @@ from relpu_pyg.ops.steps import host_step
 
 
 class Repulsion(NamedTuple):
-    """How points move: by `rate` times the force, with `momentum`. The force levels off within `core` times the reach."""
+    """Points move by `rate` times the force, with `momentum`. The force levels off within `core` reaches."""
 
     rate: float
     momentum: float

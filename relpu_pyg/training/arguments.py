@@ -1,17 +1,27 @@
 """A `TrainConfig` from a YAML file and a command line, for `relpu train` and `experiments/run.py`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from jsonargparse import ArgumentError, ArgumentParser
 
-from relpu_pyg.models import describe_weights
+from relpu_pyg.models import describe_weights, list_pretrained
 from relpu_pyg.training.config import TrainConfig
+from relpu_pyg.training.pairs import lacks_pu1k
 
 #: A short, gentle run on the user's files alone.
 FINE_TUNE = ["--out=runs/finetuned", "--epochs=4", "--lr=0.0005", "--weight_decay=0"]
 FINE_TUNE_SCANS = ["--epoch_steps=75", "--scans.shapes=0", "--scans.validation=24"]
-SMOKE = ["--out=runs/{name}-{mode}-smoke", "--epochs=2", "--batch_size=1"]
+#: In place of the paper's recipe where there is no PU1K. ReLPU around PUCRN, the dearest, takes under 15 minutes.
+SHORT = [
+    *("--pairs.dataset=generated", "--pairs.shapes=128", "--pairs.validation=8", "--pairs.inputs=poisson"),
+    *("--epochs=4", "--pairs.per_epoch=50", "--batch_size=1", "--sequential_first=false"),
+    *("--optimizer=muon", "--lr=0.002", "--lr_decay=null", "--precision=bfloat16"),
+]
+#: Trained weights need a far lower rate, or so short a run ends worse than it began.
+SHORT_FROM_TRAINED = ["--lr=0.0002"]
+SMOKE = ["--out=runs/{name}-{mode}-smoke", "--epochs=2", "--batch_size=1", "--sequential_first=false"]
 SMOKE_PAIRS = ["--pairs.dataset=generated", "--pairs.shapes=4", "--pairs.points=512", "--pairs.per_epoch=2"]
 SMOKE_SCANS = ["--epoch_steps=2", "--scans.shapes=4", "--scans.validation=1"]
 
@@ -41,13 +51,36 @@ def read_config(
             "such as those in experiments/configs"
         )
     paired = _parse(args).pairs is not None
+    given = []
     if smoke:
-        args += SMOKE + (SMOKE_PAIRS if paired else SMOKE_SCANS)
+        given += SMOKE + (SMOKE_PAIRS if paired else SMOKE_SCANS)
     if data:
-        args.append(f"--{'pairs.dataset' if paired else 'scans.meshes'}={Path(data).absolute()}")
+        given.append(f"--{'pairs.dataset' if paired else 'scans.meshes'}={Path(data).absolute()}")
     if init:
-        args.append(f"--init={init}")
-    return _parse([*args, *overrides])
+        given.append(f"--init={init}")
+    given += overrides
+    config = _parse([*args, *given])
+    if config.pairs and lacks_pu1k(config.pairs):
+        return _parse([*args, *_short_run(config), *given, "--pairs.dataset=generated"])
+    return config
+
+
+def _short_run(config: TrainConfig) -> list[str]:
+    """Says that there is no PU1K, and gives the settings of a short run, from shipped plain weights if any fit."""
+    assert config.pairs
+    plain = f"plain-{config.model.get('name')}"
+    grows = not (config.init or config.warm_start) and _can_start(config, plain)
+    message = f"There is no PU1K in {Path(config.pairs.root) / 'PU1K'}, so this is a short run on generated shapes"
+    print(f"{message}{f', from {plain}' if grows else ''}. See datasets/PU1K.md.", file=sys.stderr)
+    settings = [*SHORT, f"--warm_start={plain}"] if grows else SHORT
+    return settings + SHORT_FROM_TRAINED if grows or config.init or config.warm_start else settings
+
+
+def _can_start(config: TrainConfig, weights: str) -> bool:
+    if weights not in list_pretrained():
+        return False
+    stored = describe_weights(weights)["model"]
+    return all(stored.get(key) == value for key, value in config.model.items() if key not in ("mode", "fusion"))
 
 
 def settings_parser() -> ArgumentParser:

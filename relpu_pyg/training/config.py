@@ -64,14 +64,14 @@ class PairConfig:
     root: str = "datasets"
     points: int = 2048
     shapes: int = 256
-    generated: int = 0
-    shares: dict[str, float] = field(default_factory=dict)
     inputs: InputKind | dict[str, float] = "random"
     patches: int | None = None
     noise: float | tuple[float, float] = 0.0
-    noisy: float = 1.0
     per_epoch: int | None = None
     validation: int = 16
+    generated: int = 0
+    shares: dict[str, float] = field(default_factory=dict)
+    noisy: float = 1.0
 
     def __post_init__(self) -> None:
         if self.validation < 0 or any(n is not None and n < 1 for n in (self.shapes, self.patches, self.per_epoch)):
@@ -119,8 +119,11 @@ class TrainConfig:
         model: The arguments of `create_model`.
         init: Weights to start from, by name or path. They bring their own network, in place of `model`.
         warm_start: Weights to copy into `model`, of its own mode or a simpler one. The output stays the same.
+        sequential_first: Whether ReLPU, given no weights to start from, is fine-tuned from a run of ReLPU- with the
+            same settings, as in the paper.
         scans: The data, unless `pairs` is set.
         pairs: The data of a published backbone.
+        columns: The layout of the tables among the data's files, such as `x,y,z,intensity`.
         test: The data that is scored after training.
         epochs: The number of epochs. Validation and a checkpoint follow each.
         epoch_steps: Steps in an epoch of simulated scans.
@@ -153,11 +156,8 @@ class TrainConfig:
     epochs: int = 10
     epoch_steps: int = 250
     batch_size: int = 3
-    accumulate: int = 1
-    precision: Literal["float32", "bfloat16"] = "float32"
     optimizer: Literal["muon", "adam"] = "muon"
     lr: float = 3e-3
-    cooldown: float = 0.7
     lr_decay: float | None = None
     weight_decay: float = 0.02
     clip: float = 1.0
@@ -168,6 +168,11 @@ class TrainConfig:
     workers: int = 0
     tensorboard: bool = False
     card: dict[str, Any] = field(default_factory=dict)
+    sequential_first: bool = False
+    accumulate: int = 1
+    precision: Literal["float32", "bfloat16"] = "float32"
+    cooldown: float = 0.7
+    columns: str | None = None
 
     def __post_init__(self) -> None:
         if min(self.epochs, self.epoch_steps, self.batch_size, self.accumulate, self.devices, self.num_nodes) < 1:

@@ -1,20 +1,18 @@
 """A run's folder."""
 
 import csv
-import sys
 from dataclasses import asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 from lightning import Callback, LightningModule, Trainer
-from lightning.pytorch.utilities import rank_zero_only
-from tqdm import tqdm
 
 from relpu_pyg._atomic import atomic_path
 from relpu_pyg.models import describe_weights, save_model
 from relpu_pyg.training.config import TrainConfig
 from relpu_pyg.training.module import UpsamplingTask
+from relpu_pyg.training.progress import say
 
 #: What may differ when a run is resumed.
 FREE = ("out", "epochs", "test", "accelerator", "workers", "tensorboard", "card")
@@ -58,9 +56,9 @@ class RunFolder(Callback):
         if (done := sum(row["step"] > 0 for row in self.curves)) > self.config.epochs:
             raise ValueError(f"{self.out} has already trained for {done} epochs; set --out to a new folder")
         if done == self.config.epochs:
-            _say(f"The run in {self.out} is finished. To train again, raise --epochs or set --out to a new folder.")
+            say(f"The run in {self.out} is finished. To train again, raise --epochs or set --out to a new folder.")
         elif done:
-            _say(f"Resuming {self.out} after epoch {done}.")
+            say(f"Resuming {self.out} after epoch {done}.")
         if trainer.is_global_zero:
             with atomic_path(self.out / "config.yaml") as scratch:
                 scratch.write_text(yaml.safe_dump(asdict(self.config), sort_keys=False), "utf-8")
@@ -84,13 +82,7 @@ class RunFolder(Callback):
         row = {key: float(value) for key, value in trainer.callback_metrics.items()}
         self.curves.append({"step": trainer.global_step} | row)
         shown = (f"{key} {row[key]:.4g}" for key in ("train_loss", "val_loss", "val_distance") if key in row)
-        _say(f"{title}: {', '.join(shown)}")
-
-
-@rank_zero_only
-def _say(line: str) -> None:
-    tqdm.write(line)
-    sys.stdout.flush()
+        say(f"{title}: {', '.join(shown)}")
 
 
 def _changes(config: Any, stored: dict[str, Any]) -> list[str]:

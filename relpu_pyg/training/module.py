@@ -15,6 +15,12 @@ from relpu_pyg.training.optim import Muon
 WARMUP_STEPS = 50
 
 
+def make_optimizer(model: ReLPU, config: TrainConfig) -> torch.optim.Optimizer:
+    if config.optimizer == "muon":
+        return Muon(model, config.lr, config.weight_decay)
+    return torch.optim.AdamW(model.parameters(), config.lr, weight_decay=config.weight_decay)
+
+
 class UpsamplingTask(LightningModule):
     """Minimises the model's own `loss`."""
 
@@ -33,9 +39,13 @@ class UpsamplingTask(LightningModule):
     def on_validation_start(self) -> None:
         torch.manual_seed(0)  # A loss that draws random numbers is then comparable between epochs.
 
-    def training_step(self, batch: Batch, index: int) -> Tensor:
+    def autocast(self) -> torch.autocast:
+        """The precision of a training step's forward pass."""
         mixed = self.config.precision == "bfloat16" and has_bfloat16(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=mixed)
+
+    def training_step(self, batch: Batch, index: int) -> Tensor:
+        with self.autocast():
             return self._step(batch, "train", self._batch_number(index))
 
     def validation_step(self, batch: Batch, index: int) -> Tensor:
@@ -47,7 +57,6 @@ class UpsamplingTask(LightningModule):
             self.log(
                 f"{split}_{name}",
                 value,
-                name == "loss",
                 on_step=False,
                 on_epoch=True,
                 sync_dist=True,
@@ -62,10 +71,7 @@ class UpsamplingTask(LightningModule):
 
     def configure_optimizers(self) -> Any:
         config, steps = self.config, self.trainer.estimated_stepping_batches
-        if config.optimizer == "muon":
-            optimizer: torch.optim.Optimizer = Muon(self.model, config.lr, config.weight_decay)
-        else:
-            optimizer = torch.optim.AdamW(self.parameters(), config.lr, weight_decay=config.weight_decay)
+        optimizer = make_optimizer(self.model, config)
 
         def factor(step: int) -> float:
             if config.lr_decay is not None:

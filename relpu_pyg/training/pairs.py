@@ -17,10 +17,15 @@ from relpu_pyg.training.samples import Samples, TrainingSample, shape_weights
 _ABC: dict[str, Literal["models", "patches"]] = {"abc": "models", "abc-patches": "patches"}
 
 
+def lacks_pu1k(pairs: PairConfig) -> bool:
+    return pairs.dataset == "pu1k" and not (Path(pairs.root) / "PU1K").exists()
+
+
 def resolve(config: TrainConfig) -> TrainConfig:
     """The config as it will run: the network of `init`, the folder's name, and generated shapes if PU1K is absent."""
     pairs = config.pairs
-    if pairs and pairs.dataset == "pu1k" and not (home := Path(pairs.root) / "PU1K").exists():
+    if pairs and lacks_pu1k(pairs):
+        home = Path(pairs.root) / "PU1K"
         print(f"There is no PU1K in {home}, so this run uses generated shapes. See datasets/PU1K.md.", file=sys.stderr)
         pairs = replace(pairs, dataset="generated")
     model = describe_weights(config.init)["model"] if config.init else config.model
@@ -28,7 +33,9 @@ def resolve(config: TrainConfig) -> TrainConfig:
     return replace(config, out=out, model=model, pairs=pairs)
 
 
-def load_pairs(pairs: PairConfig, ratio: int) -> tuple[datasets.Pairs, list[int], list[int]]:
+def load_pairs(
+    pairs: PairConfig, ratio: int, columns: str | None = None
+) -> tuple[datasets.Pairs, list[int], list[int]]:
     """The data set, its training rows and its validation rows. All the patches of one shape go to the same side."""
     sampling, dataset = datasets.Sampling(pairs.points, ratio), pairs.dataset
     data: datasets.Pairs
@@ -39,7 +46,7 @@ def load_pairs(pairs: PairConfig, ratio: int) -> tuple[datasets.Pairs, list[int]
     elif dataset == "generated":
         data = datasets.GeneratedPairs(pairs.shapes, pairs.root, sampling)
     elif Path(dataset).is_dir():
-        data = datasets.SampledFolder(dataset, pairs.root, sampling)
+        data = datasets.SampledFolder(dataset, pairs.root, sampling, columns=columns)
     elif Path(dataset).is_file():
         data = datasets.Prepared(dataset)
     else:
@@ -71,18 +78,18 @@ def load_test_set(config: TrainConfig, ratio: int) -> tuple[str, datasets.Pairs]
     if test.inputs or test.truths or test.meshes:
         if not (test.inputs and test.truths):
             raise ValueError("a test set needs both test.inputs and test.truths")
-        return test.inputs, datasets.CloudFolders(test.inputs, test.truths, test.meshes)
+        return test.inputs, datasets.CloudFolders(test.inputs, test.truths, test.meshes, columns=config.columns)
     if pairs.dataset in ("pu1k", "pu1k-patches"):
         return f"PU1K test, {test.points} points", datasets.PU1K(pairs.root, "test", test.points)
     if pairs.dataset in _ABC:
         return f"ABC {_ABC[pairs.dataset]} test", datasets.ABC(pairs.root, "test", _ABC[pairs.dataset])
-    data, _, rows = load_pairs(pairs, ratio)
+    data, _, rows = load_pairs(pairs, ratio, config.columns)
     if not rows:
         raise ValueError("there is nothing to score on: hold out validation shapes, or set test.inputs and test.truths")
     return f"validation shapes of {pairs.dataset}", data[rows]
 
 
-class PairData(EpochData):
+class PatchData(EpochData):
     """Shapes cut into fresh patches in every epoch, and fixed patches of held-out shapes."""
 
     def __init__(self, config: TrainConfig, model: ReLPU) -> None:
@@ -92,7 +99,7 @@ class PairData(EpochData):
         pairs, size = config.pairs, model.backbone.patch_size
         if size is None:
             raise ValueError(f"{model.config['name']} trains on simulated scans, not on stored pairs: remove `pairs`")
-        data, train, val = load_pairs(pairs, model.ratio)
+        data, train, val = load_pairs(pairs, model.ratio, config.columns)
         if model.mode != "baseline" and not data.table.whole:
             raise ValueError(
                 f"{data.table.source} holds only patches, and mode {model.mode} needs whole shapes for its Average "

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from lightning import Trainer, seed_everything
@@ -16,7 +17,8 @@ from relpu_pyg.training.config import TrainConfig
 from relpu_pyg.training.folder import RunFolder
 from relpu_pyg.training.hardware import choose_accelerator
 from relpu_pyg.training.module import UpsamplingTask
-from relpu_pyg.training.pairs import PairData, resolve
+from relpu_pyg.training.pairs import PatchData, resolve
+from relpu_pyg.training.progress import Progress, say
 from relpu_pyg.training.scans import ScanData
 from relpu_pyg.training.state import SafeCheckpointIO
 
@@ -26,8 +28,12 @@ def train(config: TrainConfig) -> Path:
     config = resolve(config)
     folder = RunFolder(config)
     resumed = folder.checkpoint if folder.checkpoint.exists() else None
+    start = config.warm_start
+    if config.sequential_first and config.model.get("mode", "parallel") == "parallel":
+        start = start or (None if resumed or config.init else str(_train_sequential(config)))
     seed_everything(config.seed, verbose=False)
-    model = _model(config, folder.weights if resumed else None)
+    model = _model(replace(config, warm_start=start), folder.weights if resumed else None)
+    data = PatchData(config, model) if config.pairs else ScanData(config, model)
     with _lightning():
         trainer = Trainer(
             accelerator=choose_accelerator(config.accelerator),
@@ -41,13 +47,19 @@ def train(config: TrainConfig) -> Path:
             log_every_n_steps=1,
             enable_checkpointing=False,
             enable_model_summary=False,
-            enable_progress_bar=sys.stdout.isatty(),
-            callbacks=[folder],
+            enable_progress_bar=False,
+            callbacks=[folder, Progress(data)],
             plugins=[SafeCheckpointIO()],
         )
-        data = PairData(config, model) if config.pairs else ScanData(config, model)
         trainer.fit(UpsamplingTask(model, config), datamodule=data, ckpt_path=resumed)
     return folder.weights
+
+
+def _train_sequential(config: TrainConfig) -> Path:
+    """ReLPU- with the same settings, in a folder within the run's."""
+    say("ReLPU- is trained first. ReLPU is then fine-tuned from it, which takes as long again.")
+    model = config.model | {"mode": "sequential"}
+    return train(replace(config, model=model, out=str(Path(config.out) / "sequential")))
 
 
 def _model(config: TrainConfig, resumed_weights: Path | None) -> ReLPU:

@@ -33,7 +33,7 @@ class ScanData(EpochData):
             train.append((ProceduralShapes(count, 2 * config.seed + 2, cast(Kind, kind)), share))
             val.append((ProceduralShapes(min(count, 12), 1, cast(Kind, kind)), share))
         if scans.meshes:
-            folder = MeshFolder(scans.meshes, scans=True)
+            folder = MeshFolder(scans.meshes, scans=True, columns=config.columns)
             order = sorted(range(len(folder)), key=lambda row: zlib.crc32(os.fsencode(folder.paths[row].name)))
             held_out = order[1::16] if len(order) >= 8 else []
             for rows, share in _groups({row: folder.paths[row].name for row in order}, scans):

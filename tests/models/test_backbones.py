@@ -102,7 +102,9 @@ def test_warm_start_keeps_the_function_and_unties_the_encoders():
     assert torch.equal(model(pos).pos, trained(pos).pos)
     assert count(model) > count(trained)
     with pytest.raises(ValueError, match="cannot start"):
-        warm_start(model, create_model("pucrn", "baseline", width=0.125))
+        warm_start(trained, model)
+    with pytest.raises(ValueError, match="cannot start"):
+        warm_start(model, create_model("pucrn", "baseline", width=0.25))
 
 
 def test_punet_joint_loss():

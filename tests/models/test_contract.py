@@ -6,10 +6,11 @@ import pytest
 import torch
 from torch_geometric.data import Batch, Data
 
-from relpu_pyg import create_encoder, create_model, list_models, transforms
-from relpu_pyg.models import DualEncoder, load_model, save_model
+from relpu_pyg import create_model, list_models, ops, transforms
+from relpu_pyg.models import DualEncoder, load_model, save_model, warm_start
 
 MODES = ("baseline", "sequential", "parallel")
+PATCH_BACKBONES = sorted(set(list_models()) - {"surfnet"})
 every_backbone = pytest.mark.parametrize("name", list_models())
 every_mode = pytest.mark.parametrize("mode", MODES)
 
@@ -80,6 +81,8 @@ def test_only_the_relpu_modes_read_beyond_a_patch(name):
     pos, _ = clouds(72)
     for mode in MODES:
         model = small(name, mode).eval()
+        for parameter in model.parameters():  # The columns that read the segments start at zero.
+            parameter.data.add_(0.01 * torch.randn_like(parameter))
         if model.backbone.patch_size:
             moved = torch.cat([pos[:24], pos[24:].flip(1)])
             first, second = (model(p, patches=torch.arange(24)[None]).pos for p in (pos, moved))
@@ -90,11 +93,34 @@ def test_only_the_relpu_modes_read_beyond_a_patch(name):
 
 
 @every_backbone
-def test_encoder_stands_alone_and_compiles(name):
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    encoder = create_encoder(name, **({} if name == "surfnet" else {"width": 0.25}))
-    pos, batch = clouds(45, 21)
-    x = encoder(pos, batch)
-    assert x.shape == (66, encoder.out_channels)
-    torch.testing.assert_close(torch.compile(encoder, backend="eager")(pos, batch), x)
+def test_a_data_or_a_batch_gives_what_its_tensors_do(name):
+    model, (pos, batch) = small(name, "parallel").eval(), clouds(40, 30)
+    first, second = Data(pos=pos[:40]), Data(pos=pos[40:])
+    assert torch.equal(model(Batch.from_data_list([first, second])).pos, model(pos, batch).pos)
+    assert torch.equal(model(first).pos, model(pos[:40]).pos)
+
+
+@pytest.mark.parametrize("name", PATCH_BACKBONES)
+@pytest.mark.parametrize("mode", MODES[1:])
+def test_relpu_starts_as_the_plain_network(name, mode):
+    pos, patches = clouds(72)[0], torch.arange(24)[None]
+    fresh = small(name, mode).eval()
+    elsewhere = torch.cat([pos[:24], pos[24:].flip(1)])
+    assert torch.equal(fresh(pos, patches=patches).pos, fresh(elsewhere, patches=patches).pos)
+
+    plain = small(name, "baseline").double().eval()
+    for parameter in plain.parameters():
+        parameter.data.add_(0.05 * torch.randn_like(parameter))
+    warm_start(fresh.double(), plain)
+    torch.testing.assert_close(fresh(pos.double()).pos, plain(pos.double()).pos)
+
+
+def test_a_shared_batch_norm_is_evaluated_as_it_is_trained():
+    """ReLPU-'s one encoder sees patches and segments. With its statistics settled, both modes must agree."""
+    model, pos = small("pucrn", "sequential").double(), clouds(72, dtype=torch.float64)[0]
+    patches = ops.knn(pos, 24).index[:2]
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.momentum = 1.0
+    training = model(pos, patches=patches).pos
+    torch.testing.assert_close(model.eval()(pos, patches=patches).pos, training, atol=1e-4, rtol=0)

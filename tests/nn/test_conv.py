@@ -94,11 +94,11 @@ def test_max_aggregation_gradient_and_nan():
 
 def test_neighbor_max_and_its_gradient(graph):
     x, _, index, _ = graph
-    found, expected = nn.NeighborConv().send(index[:50], x.requires_grad_()), x[index[:50]].amax(1)
+    found, expected = nn.NeighborConv()(x.requires_grad_(), index[:50]), x[index[:50]].amax(1)
     assert_close(found, expected)
     assert_close(*(torch.autograd.grad(out, x, expected.detach()) for out in (found, expected)))
     with pytest.raises(IndexError, match="rows from 0 to 599"):
-        nn.NeighborConv().send(index + 1, x)
+        nn.NeighborConv()(x, index + 1)
 
 
 def test_repulsion_of_a_lattice():

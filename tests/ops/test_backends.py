@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from torch.testing import assert_close
 
 from relpu_pyg import nn, ops
-from relpu_pyg.nn.surface_conv import SurfaceConv
+from relpu_pyg.models.surfnet.conv import SurfaceConv
 from relpu_pyg.ops.messages import can_fuse, pool_messages
 from relpu_pyg.ops.sampling import _fps
 
@@ -88,7 +88,7 @@ def test_fused_messages(backend, k, width, features):
     u, v, code, gate = (torch.randn(shape, device=DEVICE, requires_grad=True) for shape in shapes)
     inputs = u, v, code, gate, conv.edge.weight, conv.probe
     fused = pool_messages(*inputs, index)
-    plain = conv.propagate(ops.to_edge_index(index), u=u, v=v, code=code, gate=gate)
+    plain = conv.pool_unfused(u, v, code, gate, index)
     upstream = [torch.randn_like(out) for out in plain]
     assert can_fuse(u)
     assert_close(fused, plain, atol=1e-4, rtol=1e-4)
@@ -99,7 +99,7 @@ def test_fused_messages(backend, k, width, features):
 @pytest.mark.parametrize("reduce", ["max", "mean", "sum"])
 def test_scatter_aggregation(backend, reduce):
     x, index = ragged([20], 5)[0].requires_grad_(), torch.rand(9, 20, device=DEVICE).argsort()[:, :4]
-    found = nn.NeighborConv(reduce).send(index, x)
+    found = nn.NeighborConv(reduce)(x, index)
     expected = getattr(x[index], reduce.replace("max", "amax"))(1)
     assert "Segment" in found.grad_fn.name()
     assert_close(found, expected)

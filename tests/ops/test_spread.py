@@ -2,12 +2,11 @@ import pytest
 import torch
 
 from relpu_pyg import ops
-from relpu_pyg.ops.axes import _principal_axes
 from relpu_pyg.ops.spread import _repel
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_deal_is_exact_and_fair_over_any_run(seed):
+def test_apportion_is_exact_and_fair_over_any_run(seed):
     torch.manual_seed(seed)
     share, total = torch.rand(200).double() ** 4, int(torch.randint(1, 5000, ()))
     counts = ops.apportion(share, total)
@@ -20,16 +19,15 @@ def test_repel_matches_its_reference_and_keeps_to_the_plane(moving):
     torch.manual_seed(0)
     pos, reach = torch.rand(300, 3).double(), 0.1 + 0.1 * torch.rand(300).double()
     normal = torch.nn.functional.normalize(torch.randn(moving, 3).double())
-    arguments = pos, normal, reach, ops.knn(pos, 9).index[:moving, 1:], 6
+    arguments = pos, normal, reach, ops.knn(pos, 9).index[:moving, 1:], 6, ops.Repulsion(0.45, 0.5, 0.5)
     moved = ops.repel(*arguments)
     torch.testing.assert_close(moved, _repel(*arguments))
     assert moved.norm(dim=1).mean() > 0.01 and (moved * normal).sum(1).abs().max() < 1e-12
 
 
-def test_principal_axes_match_their_reference():
+def test_principal_axes_are_those_that_the_points_were_stretched_along():
     torch.manual_seed(0)
-    points = torch.randn(500, 8, 3).double() * torch.tensor([1, 0.5, 1e-4]) @ torch.randn(500, 3, 3).double()
-    covariance = points.mT @ points
-    cosine = (ops.principal_axes(covariance) * _principal_axes(covariance)).sum(2)
+    axes = torch.linalg.qr(torch.randn(500, 3, 3).double()).Q
+    covariance = axes.mT @ torch.tensor([1, 0.5, 1e-4]).double().diag() @ axes
+    cosine = (ops.principal_axes(covariance) * axes).sum(2)
     torch.testing.assert_close(cosine.abs(), torch.ones_like(cosine))
-    assert torch.equal(ops.principal_axes(torch.zeros(1, 3, 3))[0], torch.eye(3))

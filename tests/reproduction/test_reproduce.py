@@ -1,5 +1,6 @@
 import re
 import runpy
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_the_tables_hold_our_figures_beside_the_papers(finished):
     squared = cdist(ball(128, 128), ball(512, 512), "sqeuclidean")
     repeated = 1000 * (squared.min(0).mean() + squared.min(1).mean())
     assert float(row(text, "Budgets", "Input, repeated")[1]) == pytest.approx(repeated, abs=1e-3)
-    assert row(text, "Budgets", "MPU")[0].startswith("2 steps, 1 patch")
+    assert row(text, "Budgets", "MPU")[0].startswith("6 steps, 1 patch")
     assert row(text, "Table 1", "ReLPU (MPU)")[1::2] == ["4.528 / 45.769 / 25.894", "1.128 / 25.364 / 13.086"]
     assert row(text, "Table 2", "MPU")[2:] == ["76,155", "76k"]
     assert "standing in for ABC" in text
@@ -62,9 +63,9 @@ def test_a_second_start_redoes_only_what_is_missing(finished, capsys):
     arguments, home = finished
     before = (home / "out" / "tables.md").read_text("utf-8")
     next((home / "out" / "scores" / "midpoints").iterdir()).unlink()
-    (folder,) = (home / "out" / "runs").glob("mpu-parallel-1-*")
-    for name in "finished", "checkpoint.safetensors", "weights.safetensors":
-        (folder / name).unlink()
+    (kept,) = (home / "out" / "weights").glob("mpu-parallel-seed1-*")
+    kept.unlink()
+    shutil.rmtree(home / "out" / "runs")  # The kept weights are all that a new machine has.
     main([*arguments, "--only=tables"])
     said = capsys.readouterr().out
     assert said.count("Training") == said.count("Scoring midpoints") == 1
@@ -95,7 +96,7 @@ def test_every_figure_is_drawn(finished, monkeypatch):
 
 @pytest.mark.parametrize("name", ["mpu", "pugcn", "dispu", "pucrn"])
 def test_the_widened_baseline_has_about_relpus_parameters(name):
-    wide, relpu = (runs.count_parameters(**runs.model_arguments(Run(name, v))) for v in ("widened", "parallel"))
+    wide, relpu = (runs.count_parameters(**runs.model_arguments(Plan(), Run(name, v))) for v in ("widened", "parallel"))
     assert wide == pytest.approx(relpu, rel=0.03)
 
 

@@ -41,6 +41,7 @@ def tiny(tmp_path_factory):
         trimesh.creation.box((1, 2, size)).export(folder / f"{size}.off")
     prepare(folder, folder / "pairs.h5", Sampling(300))
     settings = "--cfg=mpu.yaml --model.width=0.25 --batch_size=1 --pairs.patches=1 --accelerator=cpu"
+    settings += " --sequential_first=false"
     return [*settings.split(), f"--pairs.dataset={folder / 'pairs.h5'}"]
 
 
@@ -133,3 +134,48 @@ def test_two_cpu_ranks_share_an_epoch(tiny):
     for key in ("train_loss", "val_loss"):
         assert float(ddp[key]) == pytest.approx(float(single[key]), rel=1e-3)
     assert Path("ddp/metrics.json").exists()
+
+
+def test_relpu_is_fine_tuned_from_relpu_minus(tiny, capsys):
+    weights = load_file(train(parse([*tiny, "--epochs=1", "--sequential_first=true"])))
+    first = load_model("runs/mpu-parallel/sequential/weights.safetensors")
+    assert first.mode == "sequential"
+    gap = weights["backbone.encoder.segment.stem.weight"] - first.backbone.encoder.local.stem.weight
+    assert 0 < gap.abs().max() < 4e-3  # Four steps of Adam at 5e-4.
+    assert capsys.readouterr().out.count("Estimated time: a minute or less") == 2
+
+
+def test_accumulated_batches_make_the_steps_of_one_large_batch(tiny):
+    args = [*tiny, "--epochs=1", "--model.mode=baseline"]
+    accumulated = load_file(train(parse([*args, "--accumulate=2", "--out=small"])))
+    large = load_file(train(parse([*args, "--batch_size=2", "--out=large"])))
+    torch.testing.assert_close(accumulated, large, atol=1e-4, rtol=0)
+    assert curves("small")[0]["step"] == "2"
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bfloat16_is_used_only_where_the_hardware_has_it(tiny, monkeypatch, native):
+    monkeypatch.setattr("relpu_pyg.training.module.has_bfloat16", lambda _: native)
+    for precision in ("float32", "bfloat16"):
+        train(parse([*tiny, "--epochs=1", f"--precision={precision}", f"--out={precision}"]))
+    exact, mixed = (float(curves(out)[0]["train_loss"]) for out in ("float32", "bfloat16"))
+    assert mixed == pytest.approx(exact, rel=0.05) and (mixed != exact) == native
+
+
+def test_training_never_chooses_apples_accelerator(tiny, monkeypatch):
+    monkeypatch.setattr("lightning.pytorch.accelerators.MPSAccelerator.is_available", lambda *_: True)
+    assert curves(train(parse([*tiny, "--epochs=1", "--accelerator=auto"])).parent)[0]["step"] == "4"
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs Linux's list of mapped files")
+def test_a_resumed_run_maps_no_file_that_it_replaces(tiny, monkeypatch):
+    train(parse([*tiny, "--epochs=1"]))
+    step, mapped = UpsamplingTask.training_step, []
+
+    def looking(self, batch, index):
+        mapped.append(str(Path("runs").resolve()) in Path("/proc/self/maps").read_text())
+        return step(self, batch, index)
+
+    monkeypatch.setattr(UpsamplingTask, "training_step", looking)
+    train(parse([*tiny, "--epochs=2"]))
+    assert mapped == [False] * 4

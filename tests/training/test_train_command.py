@@ -60,7 +60,7 @@ def test_fine_tunes_on_one_file_and_lists_the_broken_ones(kind, capsys):
     assert all(name in line for name, line in zip(("cut.off", "line.obj", "same.xyz"), skipped, strict=True))
     before, _, after = curves()
     assert (before["step"], after["step"]) == ("0", "50")
-    assert float(after["val_loss"]) < float(before["val_loss"])
+    assert float(after["val_loss"]) < 0.95 * float(before["val_loss"])
     assert describe_weights("runs/finetuned/weights.safetensors")["card"]["fine_tuned_from"] == {"data": "credits"}
 
 

@@ -64,6 +64,11 @@ def test_a_cropped_line_scan_keeps_the_cap_that_its_last_ring_encloses():
         data = simulate_scan(BALL.vertices, BALL.faces, sensor, np.random.default_rng(seed))
         middle = (data.target - radius * data.target_normal).mean(0)
         poles = middle + torch.tensor([[radius, 0, 0], [-radius, 0, 0]], dtype=middle.dtype)
-        gaps += [(data.target - pole).norm(dim=1).min() for pole in poles if pole.norm() < 1.2 * radius]
+        rings = data.pos[:, 0].round(decimals=2).unique()
+        line_gap = rings.diff().max()
+        for pole in poles[poles.norm(dim=1) < 1.2 * radius]:
+            to_scan, to_target = ((points - pole).norm(dim=1).min() for points in (data.pos, data.target))
+            if to_scan < 2 * line_gap:  # The middle of a wider cap is too far from any line to be implied.
+                gaps.append(to_target)
     assert len(gaps) > 3
-    assert np.median(gaps) < 1  # The middle of a very wide cap is too far from any line, and is left out.
+    assert max(gaps) < 2

@@ -18,7 +18,7 @@ from relpu_pyg.ops.blocks import join_blocks, row_blocks
 CODE_CHANNELS = 16
 #: A residual is shown at two gains, which saturate at half a spacing and at a twelfth: another sheet, and slight noise.
 COARSE_GAIN, FINE_GAIN = 2, 12
-#: What the head predicts: a tilt of the frame, a prior quadric, its stiffness for each degree, and the weights' falloff.
+#: The head predicts a tilt of the frame, a prior quadric, its stiffness for each degree, and the weights' falloff.
 HEAD_OUTPUTS = (2, 6, 3, 1)
 #: Tilts and prior coefficients are small, so the head's outputs are scaled down to them.
 TILT_SCALE, PRIOR_SCALE = 0.5, 0.2

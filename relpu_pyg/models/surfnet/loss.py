@@ -18,7 +18,7 @@ from relpu_pyg.models.surfnet.surfels import Surfels
 WEIGHTS = {"distance": 1, "drift": 0.4, "cover": 0.6, "fit": 0.3, "area": 0.08, "shape": 0.015}
 #: Queries start over a little more than their cells, as new points do.
 QUERY_OVERLAP = 1.25
-#: The second queries are the first results after a step like repulsion's: up to this long, and mostly along the surface.
+#: The second queries are the first results after a step like repulsion's: up to this long, mostly along the surface.
 MAX_STEP, NORMAL_DAMPING = 0.35, 0.9
 #: The second projection's share of `distance`. It is the larger, as inference ends on such a one.
 SECOND_SHARE = 0.6

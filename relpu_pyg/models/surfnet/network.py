@@ -45,8 +45,8 @@ class Encoded(NamedTuple):
 class SurfNet(Backbone):
     """Reads whole clouds of any size, in any units, at a linear cost, and gives any number of points.
 
-    `describe_tile` turns each input point into a surfel: a quadric, and the area and shape of the cell of surface that it
-    stands for. `fill_tile` seeds children in the cells, then alternates a learned projection onto the surface with
+    `describe_tile` turns each input point into a surfel: a quadric, and the area and shape of the cell of surface that
+    it stands for. `fill_tile` seeds children in the cells, then alternates a learned projection onto the surface with
     repulsion along it. Only the surfels and the projection are trained, so the ratio is free.
 
     Args:

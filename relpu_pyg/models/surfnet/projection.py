@@ -110,7 +110,7 @@ def _propose(surfels: Surfels, query: Tensor, index: Tensor) -> Proposals:
 
 
 def _first_code(proposals: Proposals, sq_length: Tensor) -> Tensor:
-    """`[12, k, M]`: where the query is, how far from the quadric, how steep that is, and how near beside the nearest."""
+    """`[12, k, M]`: the query's offset, its distance from the quadric, the slope there, and the surfel's rank."""
     rank = (sq_length[0] + RANK_SOFTENING) / (sq_length + RANK_SOFTENING)
     distance = squash(DISTANCE_GAIN * proposals.distance, 2)
     features = [distance, distance.abs(), 2 * proposals.cosine - 2, 2 * rank]

@@ -20,7 +20,7 @@ SPLIT = 4
 
 @dataclass(frozen=True)
 class Spreading:
-    """The settings that have no weights. They were tuned with the weights, on validation shapes, and are stored with them.
+    """Settings that were tuned for the weights, on validation shapes, and are stored with them.
 
     A reach is the distance at which points stop repelling, in units of the new points' spacing.
 

@@ -2,12 +2,12 @@ import pytest
 import torch
 
 from relpu_pyg import ops
-from relpu_pyg.models import load_model, surfnet
-from relpu_pyg.nn import surface_fit
-from relpu_pyg.nn.surface_conv import SurfaceConv
-from relpu_pyg.nn.surface_fit import _least_squares, height
-from relpu_pyg.nn.surface_frames import bridged, neighborhood
-from relpu_pyg.nn.surface_loss import Surface, cover_loss, projection_loss
+from relpu_pyg.models import load_model
+from relpu_pyg.models.surfnet.conv import SurfaceConv
+from relpu_pyg.models.surfnet.fit import _least_squares, height
+from relpu_pyg.models.surfnet.loss import Surface, cover_loss, projection_loss
+from relpu_pyg.models.surfnet.neighborhoods import bridged, neighborhood
+from relpu_pyg.ops import blocks
 from relpu_pyg.ops.messages import pool_messages
 
 
@@ -19,7 +19,7 @@ def test_fused_messages_match_message_passing(k, width, features):
     u, v, code, gate = (torch.randn(shape).double().requires_grad_() for shape in shapes)
     inputs = u, v, code, gate, conv.edge.weight, conv.probe
     fused = pool_messages(*inputs, index)
-    plain = conv.propagate(ops.to_edge_index(index), u=u, v=v, code=code, gate=gate)
+    plain = conv.pool_unfused(u, v, code, gate, index)
     upstream = [torch.randn_like(out) for out in plain]
     torch.testing.assert_close(fused, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, inputs, upstream) for out in (fused, plain)))
@@ -28,12 +28,15 @@ def test_fused_messages_match_message_passing(k, width, features):
 @torch.no_grad()
 def test_blocks_do_not_change_the_result(sphere, monkeypatch):
     model, pos = load_model("relpu-surfnet").double(), torch.from_numpy(sphere(300, even=False))
-    surfels, dense = model.backbone.encode(model.views(pos)), model(pos).pos
-    for module in (surfnet, surface_fit):
-        monkeypatch.setattr(module, "blocks", lambda x: [slice(0, 70), slice(70, None)])
-    torch.testing.assert_close(model.backbone.encode(model.views(pos)), surfels)
-    # Seeds lie on lattices, so rounding can break a tie between two neighbours, and move the points around them.
-    assert (model(pos).pos - dense).norm(dim=1).quantile(0.7) < 1e-9
+    record = []  # Seeds lie on lattices, where rounding could break a tie between two neighbours the other way.
+    with ops.hold_graphs(record):
+        dense = model(pos).pos
+    surfels, _ = model.backbone.estimate(model.views(pos))
+    monkeypatch.setattr(blocks, "CPU_ROWS", 70)
+    assert len(blocks.row_blocks(pos)) == 5
+    torch.testing.assert_close(model.backbone.estimate(model.views(pos))[0], surfels)
+    with ops.hold_graphs(record):
+        assert (model(pos).pos - dense).norm(dim=1).max() < 1e-9
 
 
 def test_bridges_reach_the_next_scan_line():
@@ -77,7 +80,7 @@ def test_projection_loss_is_the_distance_to_the_surface(sphere):
 def test_surfels_turn_with_the_cloud_and_their_areas_add_up(sphere):
     model, pos = load_model("relpu-surfnet"), torch.from_numpy(sphere(1000, even=False))
     turn = torch.linalg.qr(torch.randn(3, 3, generator=torch.Generator().manual_seed(0)).double()).Q
-    before, after = (model.backbone.encode(model.views(points)) for points in (pos, pos @ turn))
+    before, after = (model.backbone.estimate(model.views(points))[0] for points in (pos, pos @ turn))
     torch.testing.assert_close(after.frame, before.frame @ turn.float(), atol=2e-3, rtol=0)
     torch.testing.assert_close(after.cell_area(), before.cell_area(), atol=0, rtol=2e-3)
     assert before.cell_area().sum() == pytest.approx(4 * torch.pi, rel=0.06)

@@ -20,10 +20,10 @@ def unpack(records: np.ndarray) -> dict[str, np.ndarray]:
     return {name: records[name].copy() for name in records.dtype.names or ()}
 
 
-class Shelf:
+class TileStore:
     """Numbered arrays of one record type, which grow by appending. They are kept in `scratch`, or else in memory.
 
-    Several shelves can share one file. It is read, never mapped: Windows cannot delete a file that is.
+    Several stores can share one file. It is read, never mapped: Windows cannot delete a file that is.
     """
 
     def __init__(self, scratch: IO[bytes] | None) -> None:

@@ -1,0 +1,1 @@
+"""Surfaces and the points on them: normals, sampling, distances to a mesh, geodesics and meshing."""

@@ -1,0 +1,33 @@
+"""A ceiling on each shipped model's error, on a torus: a shape whose true surface is a formula."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial import KDTree
+
+from relpu_pyg import ops, upsample
+from relpu_pyg.models import list_pretrained
+
+RING, TUBE = 0.7, 0.3
+#: About a fifth above what was measured: the mean distance from the surface, and the largest hole, times 1,000.
+CEILINGS = {}
+
+
+def torus(count, seed):
+    rng = np.random.default_rng(seed)
+    around, along, chance = rng.random((3, 8 * count)) * [[2 * np.pi], [2 * np.pi], [RING + TUBE]]
+    reach = RING + TUBE * np.cos(around)
+    pos = np.stack([reach * np.cos(along), reach * np.sin(along), TUBE * np.sin(around)], 1)[chance < reach]
+    return pos[ops.poisson_disk(torch.from_numpy(pos), count).numpy()]
+
+
+def errors(name):
+    dense = upsample(torus(1024, 0), model=name)
+    x, y, z = dense.T
+    off_surface = np.abs(np.hypot(np.hypot(x, y) - RING, z) - TUBE)
+    return 1000 * off_surface.mean(), 1000 * KDTree(dense).query(torus(4096, 1))[0].max()
+
+
+@pytest.mark.parametrize("name", list_pretrained())
+def test_accuracy(name):
+    assert np.less(errors(name), CEILINGS[name]).all()
