@@ -48,7 +48,7 @@ class DualEncoder(nn.Module):
         local_known, segment_known = local_known or {}, segment_known or {}
         if self.mode == "baseline":
             return self.local(views.pos, views.batch, **local_known)
-        if self.mode == "sequential" and not local_known and not segment_known:
+        if self.mode == "sequential" and self.training and not local_known and not segment_known:
             x, context = self._encode_together(views)
         else:
             segment_encoder = self.local if self.segment is None else self.segment
