@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from relpu_pyg.io.layout import Layout
 
 _HEADER_PREFIX = {".csv": "", ".asc": "//"}
 _PTS_NAMES = (*AXES, "intensity", *VECTORS["color"])
+#: PDAL adds 2,048 to a PTS intensity, and refuses the whole file if a sum passes 16 bits.
+_PTS_BRIGHTEST = 65535 - 2048
 _ROWS_AT_ONCE = 50_000
 
 
@@ -70,10 +73,15 @@ def _header_names(outline: Outline, first_row: str) -> Sequence[str]:
         return names
     words = header[1:] if _has_index(outline) else header
     only_numbers = all(word.isdecimal() for word in words)
-    only_coordinates = len(words) == 3 and not any(_names.is_known(word) or word.lower() == "id" for word in words)
+    only_coordinates = len(words) == 3 and not any(map(_has_meaning, words))
     if not (only_numbers or only_coordinates):
         raise LayoutError(f"the header does not name all of x, y and z: {', '.join(header)}", first_row=first_row)
     return []
+
+
+def _has_meaning(word: str) -> bool:
+    """Whether a header's word stands for a particular column. The `b` of `a,b,c` is not blue."""
+    return _names.plain(word) in (*AXES, "id") or (len(word) > 1 and _names.is_known(word))
 
 
 def _has_index(outline: Outline) -> bool:
@@ -121,30 +129,41 @@ def _identify(path: Path, columns: Sequence[np.ndarray], first_row: str = "") ->
 def write(path: Path, stream: Stream) -> list[str]:
     suffix = path.suffix.lower()
     delimiter = "," if suffix == ".csv" else " "
-    columns = _pts_columns if suffix == ".pts" else _columns.to_columns
-    sample = columns(stream.first)
     with path.open("w", encoding="utf-8", newline="\n") as file:
         if suffix == ".pts":
-            file.write(f"{stream.count}\n")
-        elif suffix == ".csv" or _needs_header(path, sample):
+            return _write_pts(file, stream)
+        sample = _columns.to_columns(stream.first)
+        if suffix == ".csv" or _needs_header(path, sample):
             file.write(_HEADER_PREFIX.get(suffix, "# ") + delimiter.join(sample) + "\n")
         for chunk in stream.chunks:
-            for start in range(0, len(chunk), _ROWS_AT_ONCE):
-                block = columns(chunk[start : start + _ROWS_AT_ONCE]).values()
-                # Nine digits restore any float32; repr is the shortest text that restores a float64.
-                row = delimiter.join("%.9g" if column.dtype == np.float32 else "%r" for column in block) + "\n"
-                file.write("".join(map(row.__mod__, zip(*(column.tolist() for column in block), strict=True))))
-    return [name for name in stream.first.fields if suffix == ".pts" and name not in ("intensity", "color")]
+            _write_rows(file, chunk, delimiter)
+    return []
 
 
-def _pts_columns(cloud: Cloud) -> dict[str, np.ndarray]:
+def _write_pts(file: TextIO, stream: Stream) -> list[str]:
     """PTS has three columns, or four with intensity, or seven with intensity and colour."""
-    fields = {}
-    if cloud.fields.keys() & {"intensity", "color"}:
-        fields["intensity"] = cloud.fields.get("intensity", np.zeros(len(cloud), np.int16))
-    if "color" in cloud.fields:
-        fields["color"] = _color.convert(cloud.fields["color"], np.uint8)
-    return _columns.to_columns(Cloud(cloud.pos, fields))
+    file.write(f"{stream.count}\n")
+    saturated = False
+    for chunk in stream.chunks:
+        fields = {}
+        if chunk.fields.keys() & {"intensity", "color"}:
+            intensity = chunk.fields.get("intensity", np.zeros(len(chunk), np.int16))
+            if (intensity > _PTS_BRIGHTEST).any():
+                intensity, saturated = np.minimum(intensity, _PTS_BRIGHTEST), True
+            fields["intensity"] = intensity
+        if "color" in chunk.fields:
+            fields["color"] = _color.convert(chunk.fields["color"], np.uint8)
+        _write_rows(file, Cloud(chunk.pos, fields), " ")
+    lost = [name for name in stream.first.fields if name not in ("intensity", "color")]
+    return [*lost, f"intensity above {_PTS_BRIGHTEST:,}"] if saturated else lost
+
+
+def _write_rows(file: TextIO, cloud: Cloud, delimiter: str) -> None:
+    for start in range(0, len(cloud), _ROWS_AT_ONCE):
+        block = _columns.to_columns(cloud[start : start + _ROWS_AT_ONCE]).values()
+        # Nine digits restore any float32; repr is the shortest text that restores a float64.
+        row = delimiter.join("%.9g" if column.dtype == np.float32 else "%r" for column in block) + "\n"
+        file.write("".join(map(row.__mod__, zip(*(column.tolist() for column in block), strict=True))))
 
 
 def _needs_header(path: Path, columns: dict[str, np.ndarray]) -> bool:

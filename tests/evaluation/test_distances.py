@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, directed_hausdorff
 
-from relpu_pyg.evaluation import cloud_distances, spacing_cv
+from relpu_pyg.evaluation import cloud_distances, points, spacing_cv
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,3 +51,20 @@ def test_spacing_of_a_lattice_and_of_random_points():
 def test_bad_clouds_are_named(pred, message):
     with pytest.raises(ValueError, match=f"the prediction .*{message}"):
         cloud_distances(pred, np.eye(3))
+
+
+def test_a_pile_of_points_at_one_place_reaches_the_tree_only_once(sphere, monkeypatch):
+    """A k-d tree takes quadratic time over a pile, as its points and as its queries."""
+    sizes = []
+
+    class CountingTree(points.KDTree):
+        def query(self, query, *args, **kwargs):
+            sizes.extend([self.n, len(query)])
+            return super().query(query, *args, **kwargs)
+
+    monkeypatch.setattr(points, "KDTree", CountingTree)
+    pred, gt = np.concatenate([np.zeros((1000, 3)), sphere(50, 1)]), sphere(100)
+    between, within = cdist(pred, gt), cdist(pred, pred) + np.diag(np.full(1050, np.inf))
+    assert cloud_distances(pred, gt)["chamfer"] == pytest.approx((between.min(0).mean() + between.min(1).mean()) / 2)
+    assert spacing_cv(pred) == pytest.approx(within.min(1).std() / within.min(1).mean())
+    assert max(sizes) == 100

@@ -7,7 +7,7 @@ import trimesh
 from relpu_pyg import io
 from relpu_pyg.cli import main
 from relpu_pyg.evaluation import reconstruct
-from relpu_pyg.evaluation.meshing import count_holes
+from relpu_pyg.evaluation.meshing import MESH_FORMATS, count_holes
 
 UTM = np.array([494_000, 4_877_000, 130])
 
@@ -79,3 +79,31 @@ def test_refusals(ball, tmp_path, monkeypatch, capsys):
     ]:
         assert main(["mesh", "in.ply", *options]) == 1 and message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["in.ply"]
+
+
+def test_the_command_leaves_noise_out_and_keeps_the_file_s_units(open3d, ball, tmp_path):
+    rows = np.column_stack([np.r_[ball.vertices, [[0, 0, 1.01]]] * [1, 1, 1000], [2] * len(ball.vertices) + [7]])
+    np.savetxt(tmp_path / "in.txt", rows, header="x_m y_m z_mm classification")
+    assert main(["mesh", str(tmp_path / "in.txt"), "-o", str(tmp_path / "out.ply")]) == 0
+    mesh = trimesh.load(tmp_path / "out.ply", process=False)
+    assert np.array_equal(mesh.vertices, rows[:-1, :3]) and len(mesh.faces) == len(ball.faces)
+
+
+@pytest.mark.parametrize(
+    ("command", "suffix"),
+    [*(("mesh", suffix) for suffix in MESH_FORMATS), *(("view", suffix) for suffix in (".png", ".pdf", ".html"))],
+)
+def test_a_full_disk_is_an_error_and_leaves_the_earlier_file(open3d, ball, tmp_path, capsys, command, suffix):
+    resource = pytest.importorskip("resource")
+    source, out, limits = tmp_path / "in.npy", tmp_path / f"out{suffix}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    np.save(source, ball.vertices)
+    assert main([command, str(source), "-o", str(out)]) == 0
+    size = out.stat().st_size
+    out.write_text("earlier")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size - 100, limits[1]))
+    try:
+        status = main([command, str(source), "-o", str(out)])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert status == 1 and f"{out} was not written" in capsys.readouterr().err
+    assert out.read_text() == "earlier" and sorted(tmp_path.iterdir()) == [source, out]

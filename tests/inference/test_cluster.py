@@ -3,30 +3,44 @@ import signal
 import socket
 
 import numpy as np
+import psutil
 import pytest
+import torch
 
 from relpu_pyg import Upsampler, io
 from relpu_pyg.cli import main
 from relpu_pyg.inference import job
 
 ray = pytest.importorskip("ray")
+from relpu_pyg.inference.cluster import local_cluster  # noqa: E402
 
 
 @pytest.fixture(scope="module")
 def cluster():
     on_term = signal.getsignal(signal.SIGTERM)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps Ray on loopback.
-        context = ray.init(
-            "local", num_cpus=2, include_dashboard=False, object_store_memory=10**8, _node_ip_address="127.0.0.1"
-        )
-        yield context.address_info["address"]
-        ray.shutdown()
+    with local_cluster(num_cpus=2, object_store_memory=10**8) as address:
+        yield address
     signal.signal(signal.SIGTERM, on_term)  # Ray leaves its own behind.
 
 
-def test_a_killed_worker_loses_nothing(cluster, sphere, tmp_path, monkeypatch):
+@pytest.fixture
+def one_thread():
+    """Ray's workers have one thread each, and the number of threads changes the rounding."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def test_a_local_cluster_stays_on_loopback(cluster):
+    assert cluster.startswith("127.0.0.1:")
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    started = psutil.Process().children()
+    assert not [process for process in started if any(word.endswith("dashboard.py") for word in process.cmdline())]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+def test_a_killed_worker_loses_nothing(cluster, one_thread, sphere, tmp_path, monkeypatch):
     pos, fill, mark = sphere(3000, even=False), job.fill_tile, tmp_path / "killed"
     expected = Upsampler()(pos, tile_points=1024)
 
@@ -41,7 +55,7 @@ def test_a_killed_worker_loses_nothing(cluster, sphere, tmp_path, monkeypatch):
     assert mark.exists()
 
 
-def test_a_folder_gives_the_same_files(cluster, sphere, tmp_path):
+def test_a_folder_gives_the_same_files(cluster, one_thread, sphere, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in" / "bad.ply").write_text("ply")
     for count in (100, 300, 2500):

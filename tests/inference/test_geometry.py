@@ -65,7 +65,10 @@ def test_a_plane_stays_flat_and_its_border_does_not_grow(regular, ratio):
     gap = KDTree(dense).query(dense, 2)[0][:, 1]
     assert gap.std() / gap.mean() < 0.12
     # The mean gap is 0.38 spacings in a lattice, and 0.5 among random points.
-    assert gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)).mean() < 0.44 / ratio**0.5
+    missed = gaps(dense, grid(*[np.linspace(1, 23, 90)] * 2)) * ratio**0.5
+    assert missed.mean() < 0.44
+    # No gap in a square lattice is wider than 0.71 spacings.
+    assert np.percentile(missed, 99) < 0.85 and missed.max() < 1.3
 
 
 @pytest.mark.parametrize("distance", [3, 1e3, 1e9, 1e38])

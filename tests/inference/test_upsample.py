@@ -1,7 +1,10 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 import torch
 from scipy.spatial import KDTree
+from torch.utils.data import DataLoader
 from torch_geometric.data import Batch, Data
 
 from relpu_pyg import Upsampler, create_model, io, upsample
@@ -44,7 +47,8 @@ def test_every_kind_of_input_gives_the_same_points_as_its_own_kind(sphere):
 def test_data_keeps_its_values_and_loses_its_edges(sphere):
     pos = torch.from_numpy(sphere(400)).float()
     data = Data(pos=pos, x=pos[:, :2].half(), y=7 * (pos[:, 2] > 0), edge_index=torch.zeros(2, 400).long(), name="a")
-    dense = upsample(data)
+    assert set(upsample(data).x[:, 0].tolist()) <= set(data.x[:, 0].tolist())
+    dense = upsample(data, interpolate=["x"])
     assert (dense.num_nodes, dense.name, dense.x.dtype, dense.edge_index) == (1600, "a", torch.half, None)
     assert (dense.x - dense.pos[:, :2]).abs().mean() < 0.03
     assert set(dense.y.tolist()) == {0, 7}
@@ -60,6 +64,43 @@ def test_clouds_of_a_batch_do_not_see_each_other(sphere):
     assert all(torch.equal(dense[i].pos, upsample(items[i].pos, 3)) for i in range(2))
     plain = upsample(Data(pos=batch.pos, batch=batch.batch), 3)
     assert torch.equal(plain.pos, dense.pos) and torch.equal(plain.batch, dense.batch)
+
+
+def test_values_set_on_a_batch_after_collation_are_carried(sphere):
+    items = [Data(pos=torch.from_numpy(sphere(n, n)), y=torch.tensor([n])) for n in (100, 250)]
+    batch = Batch.from_data_list(items)
+    batch.x, batch.y, batch.part_index = batch.pos.clone(), 5 + batch.batch, 7 + batch.batch
+    batch.weight, batch.edge_index = torch.tensor([0.5, 2]), torch.zeros(2, 350).long()
+    dense = upsample(batch, 2)
+    assert (dense.x - dense.pos).norm(dim=1).max() < 0.3 and torch.equal(dense[1].x, dense.x[200:])
+    assert torch.equal(dense.y, 5 + dense.batch) and torch.equal(dense.part_index, 7 + dense.batch)
+    assert dense.weight.tolist() == [0.5, 2] and dense.edge_index is None
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_the_transform_stays_off_the_gpu_in_a_loader_s_workers(sphere, monkeypatch):
+    data = Data(pos=torch.from_numpy(sphere(100)))
+    expected = Upsample(2)(data).pos  # With a GPU, this is what leaves CUDA unusable in a fork.
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    loader = DataLoader([data], None, num_workers=1, collate_fn=Upsample(2), multiprocessing_context="fork")
+    assert torch.cdist(next(iter(loader)).pos, expected).amin(1).median() < 1e-4
+
+
+def test_the_number_of_threads_changes_only_the_rounding(sphere):
+    pos, threads, results = sphere(300, even=False), torch.get_num_threads(), []
+    try:
+        for count in (1, 2):
+            torch.set_num_threads(count)
+            results.append(upsample(pos))
+    finally:
+        torch.set_num_threads(threads)
+    error = np.abs(results[0] - results[1]).max(1)
+    assert np.percentile(error, 95) < 1e-6 and error.max() < 0.1  # One new spacing, should two neighbours swap.
+
+
+def test_normals_that_are_all_zero_are_replaced(sphere):
+    dense = upsample(io.Cloud(sphere(300), {"normal": np.zeros((300, 3))}), normals=True, keep_input=True)
+    assert np.vecdot(dense.fields["normal"], dense.pos) == pytest.approx(1, abs=0.02)
 
 
 def test_kept_points_come_first_and_new_ones_make_room(sphere):

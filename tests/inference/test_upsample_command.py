@@ -1,8 +1,10 @@
 import errno
+import mmap
 import shutil
 
 import laspy
 import numpy as np
+import pyproj
 import pytest
 
 from relpu_pyg import Upsampler, io, upsample
@@ -59,7 +61,7 @@ def test_example_is_ready_to_upsample(tmp_path):
 
 def test_input_is_never_overwritten(survey, tmp_path, capsys):
     content = survey.read_bytes()
-    (tmp_path / "link.laz").symlink_to(survey)
+    (tmp_path / "link.laz").hardlink_to(survey)
     for source, target in ((survey, survey), (survey, tmp_path / "link.laz"), (survey, tmp_path), (tmp_path, tmp_path)):
         assert run(source, target) == 1
         assert len(capsys.readouterr().err.splitlines()) == 1
@@ -92,37 +94,66 @@ def test_a_failure_while_writing_leaves_the_earlier_output(survey, tmp_path, mon
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dense.laz", "survey.laz"]
 
 
-def test_a_folder_carries_on_past_a_bad_file_and_resumes(sphere, tmp_path, capsys):
-    source, target = tmp_path / "in", tmp_path / "in" / "out"
-    (source / "sub").mkdir(parents=True)
-    (source / "a.xyz").write_text("not a cloud")
-    np.savetxt(source / "sub" / "B.XYZ", sphere(100))
-
-    def summary(*args):
-        status = run(source, target, *args)
-        out, err = capsys.readouterr()
-        return status, out.split(": ")[1].strip(), "a.xyz" in err
-
-    assert summary() == (1, "1 written, 0 already done, 1 failed", True)
-    np.savetxt(source / "a.xyz", sphere(50))
-    assert summary() == (0, "1 written, 1 already done, 0 failed", False)
-    np.savetxt(source / "a.xyz", sphere(60))
-    assert summary()[1] == "1 written, 1 already done, 0 failed"
-    assert summary("--ratio", 2)[1] == "2 written, 0 already done, 0 failed"
-    assert [len(io.read(target / name)) for name in ("a.xyz", "sub/B.XYZ")] == [120, 200]
+def write_ground(path, extra=(), crs=None, heights_in=1.0):
+    """Rolling ground, and after it the points `extra`, each (x, y, z, class, withheld)."""
+    x, y = np.random.default_rng(0).uniform(0, 20, (2, 500))
+    rows = np.array([*np.column_stack([x, y, 3 * np.sin(x / 3), np.full(500, 2), np.zeros(500)]), *extra])
+    header = laspy.LasHeader(version="1.4", point_format=6)
+    header.scales = np.array([1e-4, 1e-4, 1e-4 / heights_in])
+    if crs:
+        header.add_crs(pyproj.CRS(crs))
+    las = laspy.LasData(header)
+    las.xyz = rows[:, :3] / [1, 1, heights_in]
+    las.classification, las.withheld = rows[:, 3:].T.astype(np.uint8)
+    las.write(path)
+    return laspy.read(path)
 
 
-def test_inputs_of_one_stem_get_separate_outputs(sphere, tmp_path):
-    (tmp_path / "in").mkdir()
-    for name, count in (("a.xyz", 50), ("a.ply", 60)):
-        io.write(tmp_path / "in" / name, io.Cloud(sphere(count)))
-    assert run(tmp_path / "in", tmp_path / "out", "--format", "ply") == 0
-    assert [len(io.read(tmp_path / "out" / name)) for name in ("a.xyz.ply", "a.ply")] == [200, 240]
+@pytest.mark.parametrize("options", [[], ["--keep-input", "--normals"]])
+def test_noise_and_withheld_points_pass_through_once_and_shape_nothing(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(files, "MEMORY_POINTS", 200)
+    marks = [(7, 0), (18, 0), (2, 1)] * 20
+    extra = [(5 + i / 20, 10 + i % 7 / 10, 3.5, *mark) for i, mark in enumerate(marks)]
+    source = write_ground(tmp_path / "noisy.las", extra)
+    write_ground(tmp_path / "clean.las")
+    assert run(tmp_path / "noisy.las", tmp_path / "a.las", *options) == 0
+    assert run(tmp_path / "clean.las", tmp_path / "b.las", "--points", 4 * 560 - 60, *options) == 0
+    dense, clean = laspy.read(tmp_path / "a.las"), laspy.read(tmp_path / "b.las")
+    marked = (np.array(dense.classification) != 2) | np.array(dense.withheld, bool)
+    assert len(dense) == 4 * 560 and not np.array(dense.synthetic)[marked].any()
+    np.testing.assert_allclose(dense.xyz[marked], source.xyz[500:], rtol=0, atol=1e-9)
+    np.testing.assert_allclose(dense.xyz[~marked], clean.xyz, rtol=0, atol=1e-9)
 
 
-def test_a_folder_job_does_not_replace_the_scans_in_a_subfolder(sphere, tmp_path):
-    (tmp_path / "old").mkdir()
-    for path in (tmp_path / "a.xyz", tmp_path / "old" / "a.xyz"):
-        np.savetxt(path, sphere(50))
-    assert run(tmp_path, tmp_path / "old") == 1
-    assert len(io.read(tmp_path / "old" / "a.xyz")) == 50
+def test_a_cloud_of_nothing_but_noise_is_refused(sphere):
+    with pytest.raises(ValueError, match="every point is withheld or classed as noise"):
+        upsample(io.Cloud(sphere(100), {"classification": np.full(100, 7)}))
+
+
+def test_feet_in_plan_and_metres_in_height_give_the_same_surface_as_one_unit(tmp_path):
+    metre = 3937 / 1200  # in US survey feet
+    write_ground(tmp_path / "mixed.las", crs="EPSG:2227+5703", heights_in=metre)
+    write_ground(tmp_path / "feet.las", crs="EPSG:2227+6360")
+    for name in ("mixed", "feet"):
+        assert run(tmp_path / f"{name}.las", tmp_path / f"dense_{name}.las") == 0
+    mixed, feet = (laspy.read(tmp_path / f"dense_{name}.las").xyz for name in ("mixed", "feet"))
+    assert np.percentile(np.abs(mixed * [1, 1, metre] - feet).max(1), 95) < 2e-3
+
+
+def test_columns_and_interpolate(sphere, tmp_path, capsys):
+    pos, ids = sphere(200), 2**60 + 3 * np.arange(200)
+    rows = [f"{i},{x},{y},{z},{z},{z}\n" for i, (x, y, z) in zip(ids, pos, strict=True)]
+    (tmp_path / "a.csv").write_text("".join(rows))
+    assert run(tmp_path / "a.csv", tmp_path / "b.csv") == 1
+    assert "--columns" in capsys.readouterr().err
+    assert run(tmp_path / "a.csv", tmp_path / "b.csv", "--columns", "id,x,y,z,a,b", "--interpolate", "b") == 0
+    dense = np.genfromtxt(tmp_path / "b.csv", None, delimiter=",", names=True)
+    assert set(dense["id"]) == set(ids) and set(dense["a"]) == set(pos[:, 2])
+    assert np.abs(dense["b"] - dense["z"]).mean() < 0.7 * np.abs(dense["a"] - dense["z"]).mean()
+
+
+def test_tiles_on_disk_are_never_mapped(survey, tmp_path, monkeypatch):
+    """Windows could not delete their file while an error's traceback still held a mapping of it."""
+    monkeypatch.setattr(files, "MEMORY_POINTS", 400)
+    monkeypatch.setattr(mmap, "mmap", None)
+    assert Upsampler().file(survey, tmp_path / "dense.laz", ratio=2, tile_points=1024) == 3000

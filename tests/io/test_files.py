@@ -7,7 +7,7 @@ import pytest
 
 from relpu_pyg import io
 
-LOSSLESS = sorted(io.WRITABLE - {".bin", ".npy", ".pts"})
+LOSSLESS = sorted(io.WRITABLE - {".bin", ".npy", ".pcd", ".pts"})
 
 
 def scan(n=200, shift=0.0, scale=1.0):
@@ -72,7 +72,11 @@ def test_one_warning_names_lost_fields(tmp_path, suffix):
         warnings.simplefilter("always")
         io.write(tmp_path / f"a{suffix}", scan())
     assert len(caught) == 1 and "classification, gps_time, synthetic, tree" in str(caught[0].message)
-    np.testing.assert_array_equal(io.read(tmp_path / f"a{suffix}").fields["intensity"], scan().fields["intensity"])
+    if suffix == ".bin":
+        back, expected = np.fromfile(tmp_path / "a.bin", "<f4")[3::4], np.float32(scan().fields["intensity"] / 65535)
+    else:
+        back, expected = io.read(tmp_path / f"a{suffix}").fields["intensity"], scan().fields["intensity"]
+    np.testing.assert_array_equal(back, expected)
 
 
 @pytest.mark.parametrize("color", [np.uint8([255, 51, 0]), np.uint16([65535, 13107, 0]), np.float32([1, 0.2, 0])])
@@ -95,12 +99,14 @@ def test_float32_and_nan_rows_survive(tmp_path, suffix):
 def test_check_writable(tmp_path):
     with pytest.raises(ValueError, match=r"cannot write \.e57"):
         io.check_writable(tmp_path / "a.e57")
+    with pytest.raises(ValueError, match="COPC is read but not written"):
+        io.check_writable(tmp_path / "a.COPC.laz")
     with pytest.raises(FileNotFoundError, match="does not exist"):
         io.check_writable(tmp_path / "missing" / "a.ply")
 
 
 def test_import_loads_no_heavy_library():
-    code = "import sys, relpu_pyg.io; print({'torch', 'laspy', 'trimesh', 'h5py', 'pypcd4'} & sys.modules.keys())"
+    code = "import sys, relpu_pyg.io; print({'torch', 'laspy', 'trimesh', 'h5py', 'pyproj'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

@@ -1,11 +1,14 @@
+import struct
+
 import laspy
 import lazrs
 import numpy as np
+import pyproj
 import pytest
 
 from relpu_pyg import io
 
-WKT = 'PROJCS["WGS 84 / UTM zone 10N",GEOGCS["WGS 84"]]'
+WKT = pyproj.CRS("EPSG:32610").to_wkt("WKT1_GDAL")
 
 
 def survey(path, point_format=3, wkt=WKT, n=500):
@@ -70,8 +73,10 @@ def test_copc_index_is_not_copied_but_other_records_are(tmp_path):
     assert [r.record_data for r in out.evlrs] == [b"kept"] and "copc" not in [r.user_id for r in out.vlrs]
 
 
-def test_crs(tmp_path):
-    survey(tmp_path / "a.las", wkt='COMPD_CS["x",GEOGCS["WGS 84"],VERT_CS["y"]]')
+@pytest.mark.parametrize("version", ["WKT1_GDAL", "WKT2_2015", "WKT2_2019"])
+@pytest.mark.parametrize("code", ["EPSG:4326", "EPSG:4269+5703"])
+def test_crs(tmp_path, code, version):
+    survey(tmp_path / "a.las", wkt=pyproj.CRS(code).to_wkt(version))
     with pytest.raises(ValueError, match="are longitude and latitude"):
         io.check_units(io.read(tmp_path / "a.las"))
     survey(tmp_path / "a.las")
@@ -105,3 +110,82 @@ def test_chunks_of_varying_size_as_in_copc(tmp_path):
         compressor.compress_chunks([part.tobytes() for part in np.split(source.points.array, [7, 300])])
         compressor.done()
     assert (io.Cloud.concatenate(io.read_chunks(tmp_path / "b.laz", 200)).pos == source.xyz).all()
+
+
+def plain_las(point_format=6, version="1.4", dimensions=()):
+    header = laspy.LasHeader(point_format=point_format, version=version)
+    header.add_extra_dims(list(dimensions))
+    las = laspy.LasData(header)
+    las.xyz = np.random.default_rng(0).random((40, 3)) * 10
+    return las
+
+
+def copy_of(path):
+    io.write(path.with_name("copy.las"), io.read(path))
+    return laspy.read(path.with_name("copy.las"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "degrees", "units"),
+    [
+        ({1024: 1, 3072: 2227, 4096: 5703}, False, (1200 / 3937, 1200 / 3937, 1)),
+        ({1024: 1, 3072: 32610, 4096: 5703, 4099: 9002}, False, (1, 1, 0.3048)),
+        ({1024: 1, 2048: 4269, 3072: 32767, 3076: 9002, 4099: 9001}, False, (0.3048, 0.3048, 1)),
+        ({1024: 1, 3072: 2227}, False, None),
+        ({2048: 4326}, True, None),
+    ],
+)
+def test_geotiff_keys_give_the_units(tmp_path, keys, degrees, units):
+    las = plain_las(1, "1.2")
+    words = [1, 1, 0, len(keys), *(word for key, value in keys.items() for word in (key, 0, 1, value))]
+    las.vlrs.append(laspy.VLR("LASF_Projection", 34735, "", struct.pack(f"<{len(words)}H", *words)))
+    las.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr("''"))
+    las.write(tmp_path / "a.las")
+    header = io.read(tmp_path / "a.las").header
+    assert header.degrees is degrees and header.units == (units and pytest.approx(units))
+
+
+def test_version_1_0_becomes_one_that_can_be_written(tmp_path):
+    las = plain_las(1, "1.1")
+    las.write(tmp_path / "a.las")
+    data = bytearray((tmp_path / "a.las").read_bytes())
+    data[25] = 0  # the minor version
+    (tmp_path / "a.las").write_bytes(data)
+    assert np.array_equal(copy_of(tmp_path / "a.las").xyz, las.xyz)
+
+
+@pytest.mark.parametrize("described", [0, 1, 3])
+def test_extra_bytes_in_several_records_or_in_none(tmp_path, described):
+    names = ["deviation", "height", "group"]
+    las = plain_las(dimensions=map(laspy.ExtraBytesParams, names, ["u2", "f8", "u4"]))
+    las.deviation, las.height, las.group = np.arange(40), np.arange(40) / 7, np.arange(40) + 70_000
+    entries = las.vlrs.extract("ExtraBytesVlr")[0].extra_bytes_structs
+    las.vlrs.extend(laspy.VLR("LASF_Spec", 4, "", bytes(entry)) for entry in entries[:described])
+    las.write(tmp_path / "a.las")
+    copy = copy_of(tmp_path / "a.las")
+    assert copy.points.array.tobytes() == las.points.array.tobytes()
+    assert all(np.array_equal(copy[name], las[name]) for name in names[:described])
+
+
+def test_no_data_stays_declared_and_no_false_range_is(tmp_path):
+    height = laspy.ExtraBytesParams("height", "i2", scales=[0.01], offsets=[5], no_data=[-32000])
+    las = plain_las(dimensions=[height])
+    las.points.array["height"] = [-32000, *range(39)]
+    las.write(tmp_path / "a.las")
+    assert io.read(tmp_path / "a.las").header.no_data["height"].tolist() == [-315]
+    copy = copy_of(tmp_path / "a.las")
+    entry = copy.vlrs.get("ExtraBytesVlr")[0].extra_bytes_structs[0]
+    assert (entry.no_data.tolist(), entry.min, entry.max) == ([-32000], None, None)
+    assert copy.points.array["height"].tolist() == [-32000, *range(39)]
+
+
+def test_waveforms_that_are_not_copied_are_not_announced(tmp_path):
+    las = plain_las(4, "1.3")
+    las.header.global_encoding.waveform_data_packets_internal = True
+    las.header.start_of_waveform_data_packet_record = 235 + 57 * 40
+    las.wavepacket_index = las.wavepacket_size = np.ones(40, np.uint8)
+    las.write(tmp_path / "a.las")
+    with pytest.warns(UserWarning, match="cannot hold the waveforms"):
+        copy = copy_of(tmp_path / "a.las")
+    assert copy.header.global_encoding.value == copy.header.start_of_waveform_data_packet_record == 0
+    assert not copy.wavepacket_index.any()
