@@ -47,9 +47,9 @@ def _choose_inputs(listing: io.Listing, source: Path, target: Path) -> tuple[lis
     inputs = []
     for path in listing.files:
         real = path.resolve()
-        if real in own_outputs:
-            continue  # The report has it already, under its input.
-        if real in earlier_outputs:
+        if real in own_outputs and not target_holds_source:
+            continue  # This job's own output, met again on resuming.
+        if real in own_outputs or real in earlier_outputs:
             left_out[path] = "written by an earlier job"
         elif real.is_relative_to(real_target) and not target_holds_source:
             left_out[path] = "in the output folder"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from relpu_pyg.io import _names, _table
 from relpu_pyg.io.errors import FileError
+from relpu_pyg.io.layout import Layout
 
 #: Rows that are looked at to find the table's width and its columns of text.
 _SAMPLE = 100
@@ -21,8 +22,8 @@ class Outline(NamedTuple):
     header: list[str]  # the file's own words for its columns; empty if it has none
 
 
-def outline(lines: list[str]) -> Outline:
-    start = next((i for i, line in enumerate(lines) if _is_data(line)), None)
+def outline(lines: list[str], layout: Layout | None) -> Outline:
+    start = next((i for i, line in enumerate(lines) if _is_data(line) or _fits(line, layout)), None)
     if start is None:
         raise FileError("no line holds x, y and z as plain numbers between spaces, tabs, commas or semicolons")
     if any(map(_GRID_KEYWORD.match, lines[:start])):
@@ -68,6 +69,14 @@ def _is_data(line: str) -> bool:
     cells = [cell for cell in _table.split(line, delimiter) if cell]
     numbers = sum(bool(re.match(r"\W?\.?\d", cell)) or _table.is_number(cell) for cell in cells)
     return numbers >= 2 and (2 * numbers > len(cells) or (numbers >= 3 and delimiter is not None))
+
+
+def _fits(line: str, layout: Layout | None) -> bool:
+    """Whether a line has numbers where the user says that x, y and z are, however many words surround them."""
+    if layout is None or _table.is_remark(line):
+        return False
+    cells = _table.split(line, _delimiter(line))
+    return len(cells) == len(layout.names) and all(_table.is_number(cells[i]) for i in _names.axis_places(layout.names))
 
 
 def _width(cells: list[str]) -> int:

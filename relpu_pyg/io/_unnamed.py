@@ -43,7 +43,7 @@ def identify(table: np.ndarray, first_row: str = "") -> list[str]:
     if table.shape[1] == 3:
         return list(AXES)
     with np.errstate(invalid="ignore"):  # A packed colour can have the bits of a signalling NaN.
-        table = table.astype(np.float64, copy=False)
+        table = table.astype(np.float64, order="F", copy=False)  # All that follows runs along columns.
         counts_rows = len(table) >= _FEWEST_ROWS and (np.diff(table[:, 0]) == 1).all()
         if counts_rows:
             return ["id", *_identify_from_x(table[:, 1:], first_row)]
@@ -52,7 +52,7 @@ def identify(table: np.ndarray, first_row: str = "") -> list[str]:
 
 def _identify_from_x(table: np.ndarray, first_row: str) -> list[str]:
     names = [*AXES, *(f"column{i + 1}" for i in range(3, table.shape[1]))]
-    columns = [column[np.isfinite(column)] for column in table.T]
+    columns = [_finite_rows(column[:, None])[:, 0] for column in table.T]
     if len(names) == 3 or len(columns[0]) == 0:
         return names
     if len(names) <= WIDEST:
@@ -71,8 +71,7 @@ def _name_vectors(table: np.ndarray, names: list[str], first_row: str) -> None:
 
     def free_triples() -> dict[int, np.ndarray]:
         starts = [i for i in range(3, len(names) - 2) if all(name.startswith("column") for name in names[i : i + 3])]
-        blocks = {start: table[:, start : start + 3] for start in starts}
-        return {start: block[np.isfinite(block).all(axis=1)] for start, block in blocks.items()}
+        return {start: _finite_rows(table[:, start : start + 3]) for start in starts}
 
     normals = {start: _length_error(block) for start, block in free_triples().items() if _is_normal(block)}
     if normals:
@@ -85,6 +84,11 @@ def _name_vectors(table: np.ndarray, names: list[str], first_row: str) -> None:
     if colors:
         start = colors[0][1]
         names[start : start + 3] = VECTORS["color"]
+
+
+def _finite_rows(block: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(block).all(axis=1)
+    return block if finite.all() else block[finite]
 
 
 def _length_error(block: np.ndarray) -> float:
@@ -127,8 +131,7 @@ def _is_intensity(fourth: np.ndarray, names: list[str]) -> bool:
 
 def _is_raster(table: np.ndarray) -> bool:
     """Whether the first columns rise and fall together, as neighbouring columns of a height map do."""
-    block = table[:, :4]
-    block = block[np.isfinite(block).all(axis=1)]
+    block = _finite_rows(table[:, :4])
     return len(block) >= _FEWEST_ROWS and bool((np.corrcoef(block.T).diagonal(1) > 0.9).all())
 
 

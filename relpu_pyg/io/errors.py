@@ -32,6 +32,10 @@ class LayoutError(FileError):
         self.cause = f"{doubt}. The first row is {shown!r}; {advice}"
 
 
+class NotWrittenError(OSError):
+    """An output that could not be written. An earlier file of its name is as it was."""
+
+
 @contextmanager
 def naming(path: PathLike) -> Iterator[None]:
     """Lay each ValueError of the block to `path`, unless it names a file already."""
@@ -53,7 +57,3 @@ def writing(path: PathLike) -> Iterator[None]:
         raise
     except OSError as error:
         raise NotWrittenError(f"{path} was not written: {error}") from error
-
-
-class NotWrittenError(OSError):
-    """An output that could not be written. An earlier file of its name is as it was."""

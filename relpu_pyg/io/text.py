@@ -24,7 +24,7 @@ _ROWS_AT_ONCE = 50_000
 
 def read(path: Path, layout: Layout | None) -> Cloud:
     lines = _read_lines(path)
-    outline = _text_header.outline(lines)
+    outline = _text_header.outline(lines, layout)
     first_row = lines[outline.start].strip()
     if outline.width < 3:
         raise FileError(f"line {outline.start + 1} has {outline.width} values, but a point needs x, y and z")

@@ -72,6 +72,11 @@ def test_names_and_codes_are_left_out(tmp_path):
     assert np.array_equal(cloud.pos, POS)
 
 
+def test_stated_columns_find_rows_that_are_mostly_words(tmp_path):
+    (tmp_path / "a.txt").write_text("Trees\nT1 old oak 1.5 2 3\n17 young ash 4 5 6\n")
+    assert io.read(tmp_path / "a.txt", "_,_,_,x,y,z").pos.tolist() == [[1.5, 2, 3], [4, 5, 6]]
+
+
 def test_a_coordinate_with_a_unit_is_not_taken_for_a_name(tmp_path):
     with pytest.raises(io.LayoutError, match="m' is not a plain number"):
         io.read(table(tmp_path, *POS.T[:2], [f"{z}m" for z in POS[:, 2]], RNG.random(60)))
