@@ -108,7 +108,8 @@ def _oriented_normals(pos: np.ndarray, index: np.ndarray) -> np.ndarray:
     step /= np.linalg.norm(step, axis=1, keepdims=True)
     # An edge that leaves the tangent plane probably joins the two sides of a thin part.
     cost = 1.001 - abs(np.vecdot(here, there)) + abs(np.vecdot(step, here)) + abs(np.vecdot(step, there))
-    a, b = csgraph.minimum_spanning_tree(coo_array((cost, (a, b)), (n, n)).tocsr()).nonzero()
+    graph = coo_array((cost, (a.astype(np.int32), b.astype(np.int32))), (n, n))  # Older SciPy takes no other index.
+    a, b = csgraph.minimum_spanning_tree(graph.tocsr()).nonzero()
     step = pos[b] - pos[a]
     mirrored = normals[a] - 2 * step * (np.vecdot(step, normals[a]) / np.vecdot(step, step))[:, None]
     flip = n * (np.vecdot(mirrored, normals[b]) < 0)
