@@ -13,7 +13,7 @@ from manifold3d import Manifold, OpType
 
 import relpu_pyg
 from relpu_pyg import cli, evaluation
-from relpu_pyg.transforms.surface import poisson_sample
+from relpu_pyg.geometry.sampling import poisson_sample
 
 
 def cluster(rng: np.random.Generator, beads: int = 120) -> trimesh.Trimesh:

@@ -31,8 +31,8 @@ from torch_geometric.data import Batch, Data
 
 from baseline import make_plain
 from relpu_pyg import create_model, datasets, evaluation, io, list_models, ops, upsample
+from relpu_pyg.geometry.sampling import poisson_sample, sample_surface
 from relpu_pyg.models.checkpoint import list_pretrained
-from relpu_pyg.transforms.surface import poisson_sample, sample_surface
 
 #: Prepares a case in a scratch folder, and returns the call to time.
 Case = Callable[..., Callable[[], Any]]

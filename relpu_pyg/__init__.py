@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from relpu_pyg import datasets, evaluation, io, nn, ops, transforms
+    from relpu_pyg import datasets, evaluation, io, nn, ops, transforms, visualization
     from relpu_pyg.inference import Upsampler, upsample
     from relpu_pyg.models import create_encoder, create_model, list_models, register_backbone
 
@@ -22,6 +22,7 @@ __all__ = [
     "register_backbone",
     "transforms",
     "upsample",
+    "visualization",
 ]
 
 _HOMES = {

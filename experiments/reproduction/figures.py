@@ -8,9 +8,9 @@ import numpy as np
 
 from relpu_pyg.evaluation import Panel, View, draw_panels, reconstruct
 from relpu_pyg.evaluation.model import Shape
-from relpu_pyg.evaluation.points import nearest
 from relpu_pyg.evaluation.saliency import INPUTS, Probe
-from relpu_pyg.evaluation.saliency_figures import LABELS, draw_regressions, rank_panel
+from relpu_pyg.geometry.points import nearest
+from relpu_pyg.visualization.saliency import LABELS, draw_regressions, rank_panel
 from reproduction.plan import Run
 from reproduction.results import Method, Results, label
 

@@ -8,11 +8,11 @@ import torch
 from torch_geometric.data import Data
 
 from relpu_pyg import datasets, ops
-from relpu_pyg._rows import distinct_rows
 from relpu_pyg.evaluation import Surface
 from relpu_pyg.evaluation.files import read_scan
 from relpu_pyg.evaluation.model import Shape, read_shapes
-from relpu_pyg.transforms.surface import poisson_sample
+from relpu_pyg.geometry.points import distinct_rows
+from relpu_pyg.geometry.sampling import poisson_sample
 from reproduction.plan import Plan
 
 RATIO = 4

@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> None:
 
     from relpu_pyg import io
     from relpu_pyg.datasets import ProceduralShapes
-    from relpu_pyg.transforms.surface import poisson_sample
+    from relpu_pyg.geometry.sampling import poisson_sample
 
     io.check_writable(args.output)
     mesh = ProceduralShapes(args.shape + 1, seed=7)[args.shape]  # Training draws its shapes from even seeds.

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from relpu_pyg.evaluation.files import check_output, read_surface_points, unit_color
-    from relpu_pyg.evaluation.meshing import MESH_FORMATS, reconstruct, write_mesh
+    from relpu_pyg.evaluation.files import MESH_FORMATS, check_output, read_surface_points, unit_color, write_mesh
+    from relpu_pyg.geometry.meshing import reconstruct
 
     check_output(args.output, [args.input], MESH_FORMATS)
     cloud, pos = read_surface_points(args.input, args.columns)

@@ -42,8 +42,8 @@ def run(args: argparse.Namespace) -> None:
     from relpu_pyg.evaluation import draw_panels
     from relpu_pyg.evaluation.files import check_output
     from relpu_pyg.evaluation.saliency import INPUTS, Probe
-    from relpu_pyg.evaluation.saliency_figures import LABELS, draw_regressions, rank_panel, regress
     from relpu_pyg.models import load_model
+    from relpu_pyg.visualization.saliency import LABELS, draw_regressions, rank_panel, regress
 
     for given in INPUTS:
         check_output(args.output / f"{given}.ply", [args.cloud, args.gt], (".ply",))
@@ -95,8 +95,8 @@ def _read_pair(args: argparse.Namespace, ratio: int) -> tuple["np.ndarray", "np.
     import torch
 
     from relpu_pyg import io, ops
-    from relpu_pyg._rows import distinct_rows
     from relpu_pyg.evaluation.files import read_surface_points
+    from relpu_pyg.geometry.points import distinct_rows
 
     def spread(pos: "np.ndarray", count: int) -> "np.ndarray":
         """A mask of `count` evenly spread points, or of all if there are fewer."""

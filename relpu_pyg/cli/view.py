@@ -27,8 +27,8 @@ def run(args: argparse.Namespace) -> None:
     from relpu_pyg._atomic import atomic_path
     from relpu_pyg.evaluation import Panel, View, draw_panels, panels_html, read_surface
     from relpu_pyg.evaluation.files import check_output, read_scan, unit_color
-    from relpu_pyg.evaluation.points import nearest
-    from relpu_pyg.evaluation.scene import PLAIN
+    from relpu_pyg.geometry.points import nearest
+    from relpu_pyg.visualization.scene import PLAIN
 
     check_output(args.output, [*args.clouds, args.gt, args.mesh], (".png", ".pdf", ".html"))
     if args.error and not (args.gt or args.mesh):

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from relpu_pyg import io, ops
-from relpu_pyg.datasets.pairs import Pairs, PathLike, Transform, find_files, read_points
+from relpu_pyg.datasets.pairs import Pairs, PathLike, Transform, read_points
 from relpu_pyg.datasets.prepared import cached
 from relpu_pyg.datasets.sampling import Pair
+from relpu_pyg.io.partners import find_files
 
 
 class ABC(Pairs):

@@ -12,8 +12,9 @@ from torch_geometric.data import Data
 from tqdm import tqdm
 
 from relpu_pyg import io
-from relpu_pyg.datasets.pairs import find_files, read_shape
-from relpu_pyg.transforms.surface import face_normals
+from relpu_pyg.datasets.pairs import read_shape
+from relpu_pyg.geometry.sampling import face_normals
+from relpu_pyg.io.partners import find_files
 
 #: A scan with fewer distinct points is too small to cut an input and a target from.
 MIN_SCAN = 2000

@@ -1,8 +1,7 @@
 """Sparse clouds with their dense counterparts, held in memory."""
 
 import os
-import warnings
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from torch_geometric.data import Data, Dataset
 
 from relpu_pyg import io
 from relpu_pyg.datasets.pair_data import PairData, transform_pair
+from relpu_pyg.io.partners import find_files, partners
 
 PathLike = str | os.PathLike[str]
 Transform = Callable[[Data], Data] | None
@@ -82,7 +82,8 @@ def read_folders(
     inputs: PathLike, truths: PathLike, meshes: PathLike | None = None, columns: io.Columns = None
 ) -> Table:
     sparse = find_files(inputs, io.READABLE)
-    dense, surfaces = _partners(sparse, truths, io.READABLE), _partners(sparse, meshes, io.MESHES) if meshes else []
+    dense = partners(sparse, find_files(truths, io.READABLE), truths)
+    surfaces = partners(sparse, find_files(meshes, io.MESHES), meshes) if meshes else []
     pos, target = ([read_points(path, columns) for path in paths] for paths in (sparse.values(), dense))
     return Table(Path(inputs), list(sparse), pos, target, meshes=surfaces)
 
@@ -101,25 +102,3 @@ def read_shape(path: Path, columns: io.Columns = None) -> tuple[np.ndarray, np.n
     cloud = io.read(path, io.shared_layout(columns))
     with io.naming(path):
         return io.surface_points(cloud)[0], None
-
-
-def find_files(folder: PathLike, suffixes: Collection[str]) -> dict[str, Path]:
-    """The visible files under `folder`, by their path within it less the last suffix."""
-    listing = io.list_files(Path(folder), suffixes)
-    files: dict[str, Path] = {}
-    for path in listing.files:
-        within = path.relative_to(folder)
-        name = within.with_suffix("").as_posix()
-        files[within.as_posix() if name in files else name] = path
-    if not files:
-        raise FileNotFoundError(f"{folder} is not a folder with files that end in {' '.join(sorted(suffixes))}")
-    for path, error in listing.unreadable.items():
-        warnings.warn(f"skipped {path}: {error.strerror}", stacklevel=2)
-    return files
-
-
-def _partners(names: Iterable[str], folder: PathLike, suffixes: Collection[str]) -> list[Path]:
-    files = find_files(folder, suffixes)
-    if missing := [name for name in names if name not in files]:
-        raise ValueError(f"{folder} lacks a file for {len(missing)} of the inputs, the first of them {missing[0]}")
-    return [files[name] for name in names]

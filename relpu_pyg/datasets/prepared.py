@@ -18,9 +18,10 @@ from tqdm import tqdm
 
 from relpu_pyg import __version__, io
 from relpu_pyg._atomic import atomic_path
-from relpu_pyg.datasets.pairs import Pairs, PathLike, Table, Transform, find_files, read_shape
+from relpu_pyg.datasets.pairs import Pairs, PathLike, Table, Transform, read_shape
 from relpu_pyg.datasets.procedural import ProceduralShapes
 from relpu_pyg.datasets.sampling import Pair, Sampling, sample_pairs
+from relpu_pyg.io.partners import find_files
 
 FORMAT_VERSION = 1
 #: For each name, a function that makes its pairs, or raises ValueError or OSError.

@@ -9,7 +9,7 @@ from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
 from relpu_pyg.datasets.meshes import mesh_data
-from relpu_pyg.transforms.surface import face_normals
+from relpu_pyg.geometry.sampling import face_normals
 
 Mesh = tuple[np.ndarray, np.ndarray]
 Kind = Literal["mixed", "cad", "organic", "scene"]

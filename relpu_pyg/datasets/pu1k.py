@@ -9,9 +9,10 @@ from typing import Literal
 import h5py
 
 from relpu_pyg import io
-from relpu_pyg.datasets.pairs import Pairs, PathLike, Table, Transform, find_files, read_folders
+from relpu_pyg.datasets.pairs import Pairs, PathLike, Table, Transform, read_folders
 from relpu_pyg.datasets.prepared import sample_files
 from relpu_pyg.datasets.sampling import Sampling
+from relpu_pyg.io.partners import find_files
 
 PATCH_FILE = "pu1k_poisson_256_poisson_1024_pc_2500_patch50_addpugan.h5"
 _DRIVE_IDS = {"data": "1oTAx34YNbL6GDwHYL2qqvjmYtTVWcELg", "meshes": "1tnMjJUeh1e27mCRSNmICwGCQDl20mFae"}

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from relpu_pyg import ops
-from relpu_pyg.transforms.surface import poisson_sample, sample_surface
+from relpu_pyg.geometry.sampling import poisson_sample, sample_surface
 
 Pair = tuple[np.ndarray, np.ndarray]
 

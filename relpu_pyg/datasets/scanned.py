@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
+from relpu_pyg.datasets.sensor import Sensor, simulate_scan
 from relpu_pyg.datasets.thinning import THINNING, thin_scan
-from relpu_pyg.transforms.sensor import Sensor, simulate_scan
 
 
 class SimulatedScans(Dataset):

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, Dataset
 
-from relpu_pyg.datasets.pairs import PathLike, Transform, find_files
+from relpu_pyg.datasets.pairs import PathLike, Transform
+from relpu_pyg.io.partners import find_files
 
 
 class ScanObjectNN(Dataset):

@@ -7,7 +7,8 @@ import torch
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
-from relpu_pyg.transforms.sensor import DENSE, Sensor
+from relpu_pyg.datasets.sensor import Sensor
+from relpu_pyg.geometry.sampling import SAMPLES_PER_POINT
 
 #: How many of a dense scan's points there are, at the least and at the most, for each point of an input.
 THINNING = (6, 48)
@@ -26,7 +27,7 @@ def thin_scan(scan: np.ndarray, thinning: tuple[int, int], sensor: Sensor, rng: 
     crop = np.unique(offset[np.einsum("ij,ij->i", offset, offset).argpartition(size - 1)[:size]], axis=0)
     if (count := int(len(crop) / factor)) < 48:
         return None
-    pool = torch.from_numpy(rng.permutation(crop)[: count * (DENSE + 5)] / np.abs(crop).max()).float()
+    pool = torch.from_numpy(rng.permutation(crop)[: count * (SAMPLES_PER_POINT + 5)] / np.abs(crop).max()).float()
     rows = ops.poisson_disk(pool[: 5 * count], count).numpy() if rng.random() < 0.6 else np.arange(count)
     pos, rest = pool[rows], pool[np.delete(np.arange(len(pool)), rows)]
 
@@ -34,9 +35,14 @@ def thin_scan(scan: np.ndarray, thinning: tuple[int, int], sensor: Sensor, rng: 
     normal = ops.plane_normals(rest, index)
     area = math.pi * sq_distance[:, -1].double().numpy() / _K
     area[area > 16 * np.median(area)] = 0  # Stray points are not surface.
-    dense = rng.choice(len(rest), count * DENSE, p=area / area.sum())
+    dense = rng.choice(len(rest), count * SAMPLES_PER_POINT, p=area / area.sum())
 
     scale = math.sqrt(len(dense) / area.sum())
-    noise = rng.normal(size=(count, 3)) * rng.uniform(*sensor.noise) * math.sqrt(DENSE) * (rng.random() < sensor.noisy)
+    noise = (
+        rng.normal(size=(count, 3))
+        * rng.uniform(*sensor.noise)
+        * math.sqrt(SAMPLES_PER_POINT)
+        * (rng.random() < sensor.noisy)
+    )
     pos = pos * scale + torch.from_numpy(noise).float()
     return Data(pos=pos, target=rest[dense] * scale, target_normal=normal[dense])

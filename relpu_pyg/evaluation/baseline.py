@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relpu_pyg._rows import distinct_rows
-from relpu_pyg.evaluation.points import as_points, nearest
+from relpu_pyg.geometry.points import as_points, distinct_rows, nearest
 
 NEIGHBORS = 8
 

@@ -2,11 +2,11 @@
 
 import math
 
-import numba
 import numpy as np
 
-from relpu_pyg.evaluation.points import nearest_other
-from relpu_pyg.evaluation.surface import Projection, Surface
+from relpu_pyg._jit import kernel
+from relpu_pyg.geometry.points import nearest_other
+from relpu_pyg.geometry.surface import Projection, Surface
 
 PERCENTS = (0.2, 0.4, 0.6, 0.8, 1.0, 1.2)  # a disk's share of the mesh's area; uniformity leaves out the first
 DISKS = 1000
@@ -47,12 +47,12 @@ def disk_scores(surface: Surface, projection: Projection, seed: int = 0) -> dict
     return scores
 
 
-@numba.njit(cache=True)
+@kernel()
 def _sq_distance(pos: np.ndarray, i: int, j: int) -> float:
     return (pos[i, 0] - pos[j, 0]) ** 2 + (pos[i, 1] - pos[j, 1]) ** 2 + (pos[i, 2] - pos[j, 2]) ** 2
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _measure(
     pos: np.ndarray,
     neighbor: np.ndarray,

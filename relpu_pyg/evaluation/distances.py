@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relpu_pyg.evaluation.points import as_points, nearest, nearest_other, radius
+from relpu_pyg.geometry.points import as_points, nearest, nearest_other, radius
 
 THRESHOLD = 0.01
 

@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from relpu_pyg import io
-from relpu_pyg.evaluation.points import as_points
-from relpu_pyg.evaluation.surface import Surface
+from relpu_pyg._atomic import atomic_path
+from relpu_pyg.geometry.points import as_points
+from relpu_pyg.geometry.surface import Surface
+from relpu_pyg.io import ply
 
 PathLike = str | os.PathLike[str]
+MESH_FORMATS = (".ply", ".obj", ".off", ".stl")
 
 
 def read_surface(path: PathLike) -> Surface:
@@ -58,3 +61,22 @@ def check_output(output: Path, inputs: Iterable[Path | None], suffixes: tuple[st
         raise IsADirectoryError(f"{output} is a folder")
     if output.exists() and any(path and output.samefile(path) for path in inputs):
         raise ValueError(f"{output} is an input; choose another output")
+
+
+def write_mesh(path: PathLike, vertices: np.ndarray, faces: np.ndarray, color: np.ndarray | None = None) -> None:
+    """Write a mesh without losing survey coordinates' precision. PLY and OBJ keep `color [V, 3]`, from 0 to 1."""
+    import trimesh
+
+    check_output(Path(path), (), MESH_FORMATS)
+    vertices = np.asarray(vertices, np.float64)
+    suffix = Path(path).suffix.lower()
+    if suffix == ".stl":
+        edge = np.median(np.linalg.norm(vertices[faces[:, 0]] - vertices[faces[:, 1]], axis=1))
+        if np.abs(vertices.astype(np.float32) - vertices).max() > 0.01 * edge:
+            raise ValueError(f"{path}: STL's single precision would distort coordinates this large; write .ply or .obj")
+    with io.writing(path), atomic_path(path) as scratch:
+        if suffix == ".ply":  # trimesh would write single precision, and Open3D reports no failed write.
+            ply.write_mesh(scratch, io.Cloud(vertices, {} if color is None else {"color": color}), faces)
+        else:
+            digits = {} if suffix == ".stl" else {"digits": max(3, 9 - int(np.log10(np.ptp(vertices, axis=0).max())))}
+            trimesh.Trimesh(vertices, faces, vertex_colors=color, process=False).export(scratch, **digits)

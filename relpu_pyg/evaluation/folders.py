@@ -8,6 +8,7 @@ from relpu_pyg import io
 from relpu_pyg.evaluation.distances import THRESHOLD
 from relpu_pyg.evaluation.files import PathLike, read_scan, read_surface
 from relpu_pyg.evaluation.scores import Scores, score_shape
+from relpu_pyg.io.partners import find_files, partners, some_names
 
 
 def score_folder(
@@ -25,7 +26,7 @@ def score_folder(
     A file without a partner, in any of the folders, is an error. `pred` may also be a single file; each partner is
     then a file of any name, or a folder that has one of the same name. `columns` is as in `io.read`.
     """
-    preds = _listing(Path(pred), io.READABLE)
+    preds = _files(Path(pred), io.READABLE)
     truths = {} if gt is None else _partners(preds, Path(pred), Path(gt), io.READABLE)
     meshes = {} if mesh is None else _partners(preds, Path(pred), Path(mesh), io.MESHES)
     layout = io.shared_layout(columns) if truths or len(preds) > 1 else columns
@@ -39,34 +40,19 @@ def score_folder(
             unequal.append(f"{name} ({len(pos)} and {len(truth)})")
     if unequal:
         message = "published cd and hd assume as many predicted points as true ones; the counts differ for"
-        warnings.warn(f"{message} {_some(unequal)}", stacklevel=2)
+        warnings.warn(f"{message} {some_names(unequal)}", stacklevel=2)
     return shapes
 
 
-def _listing(path: Path, suffixes: Collection[str]) -> dict[str, Path]:
-    if path.is_file():
-        return {path.stem: path}
-    files: dict[str, Path] = {}
-    for file in sorted(path.iterdir()):
-        if file.suffix.lower() in suffixes and not file.name.startswith(".") and not file.is_dir():
-            if file.stem in files:
-                raise ValueError(f"{files[file.stem]} and {file} have the same name; keep one of them")
-            files[file.stem] = file
-    if not files:
-        raise ValueError(f"{path} holds no file that ends in {' '.join(sorted(suffixes))}")
-    return files
+def _files(path: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    return {path.stem: path} if path.is_file() else find_files(path, suffixes, subfolders=False, unique=True)
 
 
 def _partners(preds: dict[str, Path], pred: Path, other: Path, suffixes: Collection[str]) -> dict[str, Path]:
     if pred.is_file() and other.is_file():
         return {pred.stem: other}
-    files = _listing(other, suffixes)
-    if missing := [path.name for name, path in preds.items() if name not in files]:
-        raise ValueError(f"{other} has no partner for {_some(missing)} of {pred}")
+    files = _files(other, suffixes)
+    found = dict(zip(preds, partners(preds, files, other), strict=True))
     if pred.is_dir() and (extra := [path.name for name, path in files.items() if name not in preds]):
-        raise ValueError(f"{pred} has no prediction for {_some(extra)} of {other}")
-    return files
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+        raise ValueError(f"{pred} has no prediction for {some_names(extra)} of {other}")
+    return found

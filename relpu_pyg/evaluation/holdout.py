@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relpu_pyg._rows import distinct_rows
 from relpu_pyg.evaluation.distances import spacing_cv
-from relpu_pyg.evaluation.points import as_points, nearest, plane_normals
 from relpu_pyg.evaluation.scores import Scores
+from relpu_pyg.geometry.normals import plane_normals
+from relpu_pyg.geometry.points import as_points, distinct_rows, nearest
 
 Method = Callable[[np.ndarray, int], np.ndarray]
 FEWEST_KEPT = 32

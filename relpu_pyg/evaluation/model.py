@@ -9,9 +9,9 @@ from torch_geometric.data import Data
 from tqdm import tqdm
 
 from relpu_pyg.evaluation.files import read_surface
-from relpu_pyg.evaluation.points import radius
 from relpu_pyg.evaluation.scores import Scores, score_shape
-from relpu_pyg.evaluation.surface import Surface
+from relpu_pyg.geometry.points import radius
+from relpu_pyg.geometry.surface import Surface
 from relpu_pyg.inference import Upsampler
 from relpu_pyg.models import ReLPU
 

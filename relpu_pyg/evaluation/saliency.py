@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg.evaluation.points import as_points, radius
+from relpu_pyg.geometry.points import as_points, radius
 from relpu_pyg.models import ReLPU
 from relpu_pyg.transforms import average_segments, cover_patches
 

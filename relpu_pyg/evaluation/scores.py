@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from relpu_pyg.evaluation.disks import disk_scores
 from relpu_pyg.evaluation.distances import THRESHOLD, cloud_distances, spacing_cv
-from relpu_pyg.evaluation.points import as_points
-from relpu_pyg.evaluation.surface import Surface
+from relpu_pyg.geometry.points import as_points
+from relpu_pyg.geometry.surface import Surface
 
 Scores = dict[str, float]
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg._rows import distinct_rows
+from relpu_pyg.geometry.points import distinct_rows
 
 FEWEST_POINTS = 32
 #: A point is a stray if its neighbours are this many times further from it than one of them is from its own.

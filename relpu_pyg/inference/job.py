@@ -10,11 +10,11 @@ import torch
 from tqdm import tqdm
 
 from relpu_pyg import io
-from relpu_pyg._rows import distinct_rows
+from relpu_pyg.geometry.normals import inner_point
+from relpu_pyg.geometry.points import distinct_rows
 from relpu_pyg.geometry.screening import Role, check_surface
 from relpu_pyg.inference.attributes import choose_rules
 from relpu_pyg.inference.intake import Intake
-from relpu_pyg.inference.normals import inner_point
 from relpu_pyg.inference.request import MIN_TILE_POINTS, Request
 from relpu_pyg.inference.steps import Options, describe_tile, fill_tile
 from relpu_pyg.inference.store import TileStore, unpack

@@ -10,15 +10,17 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
+from relpu_pyg.geometry.normals import orient
 from relpu_pyg.geometry.screening import Role, screen
 from relpu_pyg.inference.attributes import Rules, transfer
-from relpu_pyg.inference.normals import orient
 from relpu_pyg.inference.store import pack, unpack
 from relpu_pyg.io import Cloud
 from relpu_pyg.models import ReLPU, Tile
 
 #: For a backbone that gives no normals, the neighbours in a plane fit: the first ring and half of the second.
 PLANE_NEIGHBORS = 12
+#: The neighbours to which a normal's sign can spread: enough to keep a random sample in one piece.
+SIGN_NEIGHBORS = 16
 #: The input points whose attributes a new point takes: about the corners of the patch of surface that it lies on.
 ATTRIBUTE_NEIGHBORS = 4
 #: Keeps a backbone's own features apart from the other columns of a description.
@@ -48,10 +50,7 @@ def describe_tile(model: ReLPU, points: np.ndarray, own: int, seed: int, inside:
     columns = {"role": role[surface_rows], "area": cells.area, "around": cells.around}
     columns |= {FEATURE + name: values for name, values in cells.features.items()}
     if inside is not None:
-        axis = cells.normal
-        if axis is None:
-            axis = ops.plane_normals(surface, ops.knn(surface, PLANE_NEIGHBORS).index)
-        columns["normal"] = orient(surface, axis, inside)
+        columns["normal"] = _oriented_normals(surface, cells.normal, inside)
     of_surface = pack({name: values.cpu().numpy() for name, values in columns.items()})
 
     described = np.zeros(len(points), of_surface.dtype)
@@ -103,6 +102,13 @@ def fill_tile(
     distance = sq_distance.double().sqrt().cpu().numpy()
     made = transfer(fields, rows[index.cpu().numpy()], distance, options.rules)
     return Cloud(dense, {name: np.concatenate([made[name], values[strays]]) for name, values in fields.items()})
+
+
+def _oriented_normals(pos: Tensor, axis: Tensor | None, inside: np.ndarray) -> Tensor:
+    index = ops.knn(pos, 1 + SIGN_NEIGHBORS).index
+    if axis is None:
+        axis = ops.plane_normals(pos, index[:, :PLANE_NEIGHBORS])
+    return torch.from_numpy(orient(pos.cpu().numpy(), axis.float().cpu().numpy(), index[:, 1:].cpu().numpy(), inside))
 
 
 def _near_together(pos: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ import torch
 from scipy.spatial import KDTree
 
 from relpu_pyg import ops
-from relpu_pyg._rows import distinct_rows
+from relpu_pyg.geometry.points import distinct_rows
 
 #: One point in this many is a seed, and a seed's cell is the points nearest to it.
 CELL_POINTS = 24

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 from relpu_pyg import ops
+from relpu_pyg.geometry.sampling import SAMPLES_PER_POINT
 from relpu_pyg.transforms import average_segments, unit_ball
-from relpu_pyg.transforms.sensor import DENSE
 
 Fusion = Literal["point", "row"]
 #: From `(pos, batch)` to the normalised points, and each cloud's centre `[B, 3]` and unit of length `[B, 1]`.
@@ -134,14 +134,14 @@ def patch_views(
 
 
 def in_spacings(pos: Tensor, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """As `unit_ball`, but at the scale of the simulated scans, where each point stands for an area of `DENSE`.
+    """As `unit_ball`, but at the scale of the simulated scans, where each point stands for an area of `SAMPLES_PER_POINT`.
 
     A network of whole clouds then sees the same spacing, whatever the size and the units of a cloud.
     """
     center = scatter(pos, batch, reduce="mean")
     sq_reach = ops.knn(pos, SPACING_NEIGHBORS + 1, batch).sq_distance[:, -1:]
     area = math.pi * scatter(sq_reach, batch, reduce="mean") / SPACING_NEIGHBORS
-    unit = torch.where(area > 0, area / DENSE, 1).sqrt()
+    unit = torch.where(area > 0, area / SAMPLES_PER_POINT, 1).sqrt()
     return (pos - ops.gather(center, batch)) / ops.gather(unit, batch), center, unit
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
+from relpu_pyg.datasets.sensor import Sensor
 from relpu_pyg.datasets.thinning import THINNING
-from relpu_pyg.transforms.sensor import Sensor
 
 InputKind = Literal["random", "even", "poisson"]
 

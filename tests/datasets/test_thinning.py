@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
+from relpu_pyg.datasets.sensor import Sensor
 from relpu_pyg.datasets.thinning import thin_scan
-from relpu_pyg.transforms.sensor import Sensor
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from relpu_pyg import io, ops
 from relpu_pyg.cli import main
 from relpu_pyg.evaluation.saliency import INPUTS, Probe, Saliency
-from relpu_pyg.evaluation.saliency_figures import ranks, regress
 from relpu_pyg.models import create_model, list_models, save_model
+from relpu_pyg.visualization.saliency import ranks, regress
 
 UTM = np.array([494_000, 4_877_000, 130])
 
@@ -142,5 +142,5 @@ def test_an_input_is_never_overwritten(folder):
 
 
 def test_the_evaluation_package_still_does_not_import_torch():
-    code = "import sys, relpu_pyg.evaluation.saliency_figures, relpu_pyg.cli.saliency; sys.exit('torch' in sys.modules)"
+    code = "import sys, relpu_pyg.visualization.saliency, relpu_pyg.cli.saliency; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

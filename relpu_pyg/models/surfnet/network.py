@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
+from relpu_pyg.geometry.sampling import SAMPLES_PER_POINT
 from relpu_pyg.models.backbone import Backbone
 from relpu_pyg.models.dual_encoder import Wrap
 from relpu_pyg.models.passes import Network
@@ -24,7 +25,6 @@ from relpu_pyg.models.surfnet.spreading import Spreading, schedule, spread_child
 from relpu_pyg.models.surfnet.surfels import CELL_CHANNELS, Surfels, enclosing_slabs
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Views
-from relpu_pyg.transforms.sensor import DENSE
 
 #: Brings the coefficients of a usual quadric to about unit size, as features.
 QUADRIC_GAIN = 4
@@ -135,10 +135,10 @@ class SurfNet(Backbone):
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
-        spacing = math.sqrt(DENSE)
+        spacing = math.sqrt(SAMPLES_PER_POINT)
         surfels, fits = self.estimate(views)
         surfels = surfels._replace(pos=surfels.pos / spacing, spacing=surfels.spacing / spacing)
-        surface = Surface(data.target / spacing, data.target_normal, data.target_batch, area=1 / DENSE)
+        surface = Surface(data.target / spacing, data.target_normal, data.target_batch, area=1 / SAMPLES_PER_POINT)
         return surface_losses(surfels, fits, views.batch, self.project, surface)
 
     def estimate(self, views: Views) -> tuple[Surfels, list[Fit]]:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from relpu_pyg.evaluation.raster import render
-from relpu_pyg.evaluation.scene import Panel, View, color_scale, dot_radius, value_limits
+from relpu_pyg.visualization.raster import render
+from relpu_pyg.visualization.scene import Panel, View, color_scale, dot_radius, value_limits
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,9 +1,9 @@
 """Points on triangle meshes, given as NumPy `vertices [V, 3]` and `faces [F, 3]`."""
 
 import numpy as np
-import torch
 
-from relpu_pyg import ops
+#: In a simulated scan, the true surface's samples for each input point. Each stands for unit area.
+SAMPLES_PER_POINT = 12
 
 
 def face_normals(vertices: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -30,27 +30,10 @@ def sample_surface(
 
 def poisson_sample(vertices: np.ndarray, faces: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`count` Poisson-disk points of the surface, by elimination from five times as many."""
+    import torch  # The metrics use this module too, and do without torch.
+
+    from relpu_pyg import ops
+
     pos, _ = sample_surface(vertices, faces, 5 * count, rng)
     area = float(face_normals(vertices, faces)[1].sum())
     return pos[ops.poisson_disk(torch.from_numpy(pos), count, area).numpy()]
-
-
-def crossings(low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For intervals from `low` to `high`, every pair of an interval's number and an integer inside it."""
-    first = np.ceil(low)
-    counts = (np.ceil(high) - first).astype(np.int64)
-    owner = np.repeat(np.arange(len(low)), counts)
-    return owner, first[owner] + np.arange(len(owner)) - (counts.cumsum() - counts)[owner]
-
-
-def slice_mesh(vertices: np.ndarray, faces: np.ndarray, level: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The line segments along which `level [V]` is an integer: their two ends, and their faces."""
-    faces = np.take_along_axis(faces, level[faces].argsort(1), 1)
-    face, value = crossings(level[faces[:, 0]], level[faces[:, 2]])
-    low, middle, high = faces[face].T
-
-    def cut(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return vertices[a] + ((value - level[a]) / (level[b] - level[a]))[:, None] * (vertices[b] - vertices[a])
-
-    below = value < level[middle]
-    return cut(low, high), cut(np.where(below, low, middle), np.where(below, middle, high)), face

@@ -5,7 +5,7 @@ import trimesh
 from scipy.spatial import KDTree
 
 from relpu_pyg.datasets import ProceduralShapes, SimulatedScans
-from relpu_pyg.transforms.sensor import PATTERNS, Sensor, simulate_scan
+from relpu_pyg.datasets.sensor import PATTERNS, Sensor, simulate_scan
 
 BALL = trimesh.creation.icosphere(4)
 

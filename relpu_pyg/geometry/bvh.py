@@ -1,7 +1,8 @@
 """Exact nearest points on triangles, through a bounding volume hierarchy."""
 
-import numba
 import numpy as np
+
+from relpu_pyg._jit import kernel
 
 LEAF_SIZE = 4
 Vector = tuple[float, float, float]
@@ -37,17 +38,17 @@ class BoxTree:
         return distance, self._order[slot], weights
 
 
-@numba.njit(cache=True)
+@kernel()
 def _dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@numba.njit(cache=True)
+@kernel()
 def _along(offset: float, sq_length: float) -> float:
     return 0.0 if offset <= 0 else 1.0 if offset >= sq_length else offset / sq_length
 
 
-@numba.njit(cache=True)
+@kernel()
 def _on_triangle(p: Vector, b: Vector, c: Vector) -> Vector:
     """The squared distance from p to the triangle (0, b, c), and the nearest point's weights on b and c."""
     bb, bc, cc, pb, pc = _dot(b, b), _dot(b, c), _dot(c, c), _dot(p, b), _dot(p, c)
@@ -63,7 +64,7 @@ def _on_triangle(p: Vector, b: Vector, c: Vector) -> Vector:
     return best
 
 
-@numba.njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _search(
     pos: np.ndarray,
     triangles: np.ndarray,

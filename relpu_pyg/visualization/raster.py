@@ -2,8 +2,9 @@
 
 import math
 
-import numba
 import numpy as np
+
+from relpu_pyg._jit import kernel
 
 
 def render(screen: np.ndarray, faces: np.ndarray | None, color: np.ndarray, dot: float, size: int) -> np.ndarray:
@@ -31,12 +32,12 @@ def _eye_dome(depth: np.ndarray, step: int, falloff: float) -> np.ndarray:
     return 0.45 + 0.55 * np.exp(-0.3 * behind * size / falloff)
 
 
-@numba.njit(cache=True)
+@kernel()
 def _pixels(low: float, high: float, size: int) -> range:
     return range(int(min(max(low, 0.0), size)), int(min(max(high + 1, 0.0), size)))
 
 
-@numba.njit(cache=True)
+@kernel()
 def _draw_balls(screen: np.ndarray, radius: float, depth: np.ndarray, index: np.ndarray) -> None:
     for i in range(len(screen)):
         x, y, z = screen[i, 0], screen[i, 1], screen[i, 2]
@@ -47,7 +48,7 @@ def _draw_balls(screen: np.ndarray, radius: float, depth: np.ndarray, index: np.
                     depth[row, column], index[row, column] = z - math.sqrt(bulge), i
 
 
-@numba.njit(cache=True)
+@kernel()
 def _draw_triangles(t: np.ndarray, depth: np.ndarray, index: np.ndarray) -> None:
     for i in range(len(t)):
         x, y = t[i, 0, 0], t[i, 0, 1]

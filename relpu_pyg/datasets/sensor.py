@@ -9,14 +9,13 @@ from scipy.spatial.transform import Rotation
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
-from relpu_pyg.transforms.surface import crossings, face_normals, sample_surface, slice_mesh
+from relpu_pyg.geometry.sampling import SAMPLES_PER_POINT, face_normals, sample_surface
+from relpu_pyg.geometry.slicing import crossings, slice_mesh
 
 #: How often each pattern is drawn. `raster` is a grid of parallel rays, from a depth camera's to a LiDAR's.
 PATTERNS = {"even": 0.52, "half": 0.05, "random": 0.12, "uneven": 0.04, "lines": 0.2, "raster": 0.07}
 #: Outdoor scans are never even, and are noisy twice as often.
 OUTDOOR_PATTERNS = {"half": 0.1, "random": 0.35, "uneven": 0.15, "lines": 0.15, "raster": 0.25}
-#: Dense samples for each input point.
-DENSE = 12
 
 
 @dataclass(frozen=True)
@@ -55,8 +54,8 @@ def simulate_scan(
     pattern = rng.choice(list(weights), p=np.array(list(weights.values())) / sum(weights.values()))
     whole = round(np.exp(rng.beta(2.4, 2) * np.log(sensor.whole[1] / sensor.whole[0])) * sensor.whole[0])
     vertices = vertices @ Rotation.random(None, rng).as_matrix()  # The sensor looks down the z axis.
-    vertices *= np.sqrt(whole * DENSE / face_normals(vertices, faces)[1].sum())
-    pool, normal = sample_surface(vertices, faces, whole * (DENSE + 5), rng)
+    vertices *= np.sqrt(whole * SAMPLES_PER_POINT / face_normals(vertices, faces)[1].sum())
+    pool, normal = sample_surface(vertices, faces, whole * (SAMPLES_PER_POINT + 5), rng)
 
     facing = 0.1 if rng.random() < sensor.partial + 0.5 * (pattern == "raster") else -2.0
     seen = normal[:, 2] > facing
@@ -64,11 +63,11 @@ def simulate_scan(
         return None
     center = pool[seen.argmax()]
     sq_distance = np.where(seen, np.einsum("ij,ij->i", pool - center, pool - center), np.inf)
-    last = min(sensor.points * (DENSE + 5), seen.sum()) - 1
+    last = min(sensor.points * (SAMPLES_PER_POINT + 5), seen.sum()) - 1
     sq_radius = np.partition(sq_distance, last)[last]
     rows = np.flatnonzero(sq_distance <= sq_radius)
     spare, dense = pool[rows[rows < 5 * whole]], rows[rows >= 5 * whole]
-    spacing = np.sqrt(DENSE)
+    spacing = np.sqrt(SAMPLES_PER_POINT)
 
     if pattern in ("lines", "raster"):
         widest = sensor.max_gap if rng.random() < 0.4 else min(sensor.max_gap, 14)
@@ -127,7 +126,9 @@ def _scatter(spare: np.ndarray, pattern: str, rng: np.random.Generator) -> np.nd
     if pattern not in ("even", "half"):
         raise ValueError(f"unknown pattern {pattern!r}; choose from {', '.join(PATTERNS)}")
     spare = spare if pattern == "even" else spare[: round(count * rng.uniform(1.2, 3))]
-    choose = ops.fps if rng.random() < 0.1 else lambda pos, count: ops.poisson_disk(pos, count, count * DENSE)
+    choose = (
+        ops.fps if rng.random() < 0.1 else lambda pos, count: ops.poisson_disk(pos, count, count * SAMPLES_PER_POINT)
+    )
     return spare[choose(torch.from_numpy(spare), count).numpy()]
 
 

@@ -11,8 +11,9 @@ import heapq
 import math
 from collections.abc import Iterator
 
-import numba
 import numpy as np
+
+from relpu_pyg._jit import kernel
 
 MAX_WINDOWS = 20_000_000
 
@@ -69,23 +70,23 @@ def _rings(key: np.ndarray) -> np.ndarray:
     return ring
 
 
-@numba.njit(cache=True)
+@kernel()
 def _norm(x: float, y: float) -> float:
     return math.sqrt(x * x + y * y)
 
 
-@numba.njit(cache=True)
+@kernel()
 def _clamp(x: float, low: float, high: float) -> float:
     return high if x > high else x if x > low else low
 
 
-@numba.njit(cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _crossing(sx: float, sy: float, x: float, y: float) -> float:
     """Where the line through the source and (x, y) meets y = 0."""
     return sx + (x - sx) * sy / (sy - y)
 
 
-@numba.njit(cache=True)
+@kernel()
 def _reach(x0: float, x1: float, sx: float, sy: float, x: float, y: float) -> float:
     """The length of the shortest path from the source through the window to (x, y)."""
     if sy >= 0:
@@ -94,7 +95,7 @@ def _reach(x0: float, x1: float, sx: float, sy: float, x: float, y: float) -> fl
     return _norm(via - sx, sy) + _norm(x - via, y)
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@kernel(nogil=True, error_model="numpy")
 def _propagate(
     seed: tuple[float, int, float, float, float, float, float],
     start: np.ndarray,

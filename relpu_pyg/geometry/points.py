@@ -1,4 +1,4 @@
-"""Small measurements of one cloud, shared by the metrics, the mesher and the pictures."""
+"""Small measurements of one cloud, on NumPy alone."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -61,7 +61,8 @@ def radius(pos: np.ndarray) -> float:
     return float(np.linalg.norm(pos - pos.mean(0), axis=1).max())
 
 
-def plane_normals(neighborhoods: np.ndarray) -> np.ndarray:
-    """Unit normals `[N, 3]`, of either sign, of the least-squares planes through `[N, k, 3]` points."""
-    offsets = neighborhoods - neighborhoods.mean(1, keepdims=True)
-    return np.linalg.eigh(offsets.mT @ offsets).eigenvectors[:, :, 0]
+def distinct_rows(pos: np.ndarray) -> np.ndarray:
+    """Row numbers of the finite points, each position once, in their order."""
+    finite = np.flatnonzero(np.isfinite(pos).all(1))
+    order = finite[np.lexsort(pos[finite].T)]
+    return np.sort(order[np.diff(pos[order], axis=0, prepend=np.nan).any(1)])

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relpu_pyg.evaluation.bvh import BoxTree
-from relpu_pyg.evaluation.geodesic import Geodesics
-from relpu_pyg.evaluation.points import as_points
+from relpu_pyg.geometry.bvh import BoxTree
+from relpu_pyg.geometry.geodesic import Geodesics
+from relpu_pyg.geometry.points import as_points
+from relpu_pyg.geometry.sampling import face_normals, sample_surface
 
 
 class Projection(NamedTuple):
@@ -37,8 +38,7 @@ class Surface:
         faces, _ = _unique_rows(np.sort(welded[faces], axis=1))
         self.faces = faces[np.diff(faces).all(1)]
         triangles = self.vertices[self.faces]
-        a, b, c = triangles.swapaxes(0, 1)
-        self._areas = np.linalg.norm(np.cross(b - a, c - a), axis=1) / 2
+        _, self._areas = face_normals(self.vertices, self.faces)
         self.area = float(self._areas.sum())
         if not self.area:
             raise ValueError("the mesh has no area")
@@ -62,8 +62,7 @@ class Surface:
 
     def sample(self, count: int, seed: int = 0) -> np.ndarray:
         """Independent uniform points `[count, 3]`."""
-        rng = np.random.default_rng(seed)
-        return self.locate(self.random_faces(count, rng), rng.dirichlet(np.ones(3), count))
+        return sample_surface(self.vertices, self.faces, count, np.random.default_rng(seed))[0]
 
 
 def _unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

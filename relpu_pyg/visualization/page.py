@@ -7,9 +7,9 @@ from importlib.resources import files
 
 import numpy as np
 
-from relpu_pyg.evaluation.points import nearest
-from relpu_pyg.evaluation.scene import Panel, View, color_scale, dot_radius, value_limits
-from relpu_pyg.evaluation.surface import Surface
+from relpu_pyg.geometry.points import nearest
+from relpu_pyg.geometry.surface import Surface
+from relpu_pyg.visualization.scene import Panel, View, color_scale, dot_radius, value_limits
 
 MAX_POINTS = 1_000_000
 MESH_SAMPLES = 100_000

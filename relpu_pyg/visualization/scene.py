@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from relpu_pyg.evaluation.points import as_points, nearest
+from relpu_pyg.geometry.points import as_points, nearest
 
 PLAIN = (0.55, 0.72, 0.92)
 COLORMAP = "turbo"

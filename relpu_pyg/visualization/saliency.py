@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import stats
 
-from relpu_pyg.evaluation.scene import Panel
+from relpu_pyg.visualization.scene import Panel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
