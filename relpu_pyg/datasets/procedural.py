@@ -1,4 +1,8 @@
-"""Generated shapes: machine parts, creatures and outdoor scenes."""
+"""Generated shapes: machine parts, creatures and outdoor scenes.
+
+The numbers here are ranges of sizes and odds of features, chosen for variety and not tuned. Changing any of them, or
+the order of the random draws, changes the data set that the shipped weights were trained on.
+"""
 
 from typing import Literal
 
@@ -51,22 +55,27 @@ def _primitive(rng: np.random.Generator) -> Manifold:
     """A solid about one unit across, centred on the origin."""
     sides = int(rng.choice([3, 5, 6, 8, 48, 48, 48, 48]))
     match rng.integers(8):
-        case 0 | 1:
+        case 0 | 1:  # A box.
             return Manifold.cube(rng.uniform(0.15, 1.2, 3), True)
-        case 2 | 3:
+        case 2 | 3:  # A prism, a cylinder or a cone.
             radius = rng.uniform(0.08, 0.55)
             top = radius * rng.choice([1, 1, rng.random()])
             return Manifold.cylinder(rng.uniform(0.1, 1.4), radius, top, sides, True)
-        case 4:
+        case 4:  # A ball or an ellipsoid.
             return Manifold.sphere(0.5, 48).scale(rng.uniform(0.5, 1.1, 3) if rng.random() < 0.5 else (1, 1, 1))
-        case 5:
+        case 5:  # A ring.
             ring = CrossSection.circle(rng.uniform(0.04, 0.22), int(rng.choice([4, 24, 24])))
             return ring.translate((rng.uniform(0.25, 0.55), 0)).revolve(48)
-        case 6:
+        case 6:  # A rounded box or pebble.
             corner = Manifold.sphere(rng.choice([0.001, rng.uniform(0.04, 0.2)]), 16)
             box = (np.indices((2, 2, 2)).reshape(3, 8).T - 0.5) * rng.uniform(0.1, 0.9, 3)
             corners = box if rng.random() < 0.6 else rng.normal(size=(10, 3)) * 0.28
             return Manifold.batch_hull([corner.translate(point) for point in corners])
+    return _gear(rng)
+
+
+def _gear(rng: np.random.Generator) -> Manifold:
+    """A toothed outline, extruded straight or with a twist."""
     angle = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     wave = np.clip(rng.uniform(1, 3) * np.sin(rng.integers(2, 10) * angle), -1, 1)
     outline = (0.42 + rng.uniform(0.03, 0.15) * wave)[:, None] * np.stack([np.cos(angle), np.sin(angle)], 1)
@@ -76,6 +85,7 @@ def _primitive(rng: np.random.Generator) -> Manifold:
 
 
 def _cad(rng: np.random.Generator) -> Mesh:
+    """Primitives added to and cut from one another. A cut that would leave little is not made."""
     solid, aligned = _primitive(rng), rng.random() < 0.6
     for _ in range(rng.integers(0, 8)):
         part = _primitive(rng).rotate(90 * rng.integers(4, size=3) if aligned else rng.uniform(0, 360, 3))
@@ -86,6 +96,11 @@ def _cad(rng: np.random.Generator) -> Mesh:
 
 
 def _organic(rng: np.random.Generator) -> Mesh:
+    solid = _creature(rng).refine_to_length(0.025)
+    return _roughen(_smooth(_arrays(solid), int(rng.integers(2, 12))), rng)
+
+
+def _creature(rng: np.random.Generator) -> Manifold:
     """Chains of tapering, flattened limbs that branch from a body."""
 
     def ball(center: np.ndarray, radius: float, flat: float, turn: np.ndarray) -> Manifold:
@@ -113,7 +128,12 @@ def _organic(rng: np.random.Generator) -> Mesh:
         solid = solid - dent
     if rng.random() < 0.25:
         solid = solid.trim_by_plane((0, 0, 1), -rng.uniform(0.05, 0.3))
-    vertices, faces = _smooth(_arrays(solid.refine_to_length(0.025)), int(rng.integers(2, 12)))
+    return solid
+
+
+def _roughen(mesh: Mesh, rng: np.random.Generator) -> Mesh:
+    """Patches of bumps or ridges at three scales, and then a gentle bend of the whole."""
+    vertices, faces = mesh
     normal, area = face_normals(vertices, faces)
     outward = _incidence(faces, len(vertices)) @ (normal * area[:, None])
     outward /= np.linalg.norm(outward, axis=1, keepdims=True) + 1e-30
@@ -126,6 +146,7 @@ def _organic(rng: np.random.Generator) -> Mesh:
 
 
 def _scene(rng: np.random.Generator) -> Mesh:
+    """Flat or rolling ground, with buildings, poles and trees on it."""
     import trimesh
 
     size = rng.uniform(1.5, 3)
@@ -164,7 +185,9 @@ def _crown(rng: np.random.Generator) -> np.ndarray:
 
 def _waves(pos: np.ndarray, frequency: float, rng: np.random.Generator) -> np.ndarray:
     """A smooth random field of about unit size."""
-    return np.sin((pos @ rng.normal(size=(3, 10)) * frequency * 0.6 + rng.uniform(0, 7, 10)).astype("f4")).sum(1) / 3
+    directions = rng.normal(size=(3, 10))
+    phases = pos @ directions * frequency * 0.6 + rng.uniform(0, 7, 10)
+    return np.sin(phases.astype("f4")).sum(1) / 3
 
 
 def _incidence(faces: np.ndarray, count: int) -> sparse.csr_array:
@@ -173,6 +196,7 @@ def _incidence(faces: np.ndarray, count: int) -> sparse.csr_array:
 
 
 def _smooth(mesh: Mesh, rounds: int) -> Mesh:
+    """Move each vertex to the mean of its faces' centres."""
     vertices, faces = mesh
     incidence = _incidence(faces, len(vertices))
     for _ in range(rounds):

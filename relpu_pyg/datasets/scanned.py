@@ -11,6 +11,13 @@ from torch_geometric.data import Data
 from relpu_pyg.datasets.sensor import Sensor, simulate_scan
 from relpu_pyg.datasets.thinning import THINNING, thin_scan
 
+#: A draw can fail, as when a view sees too little. Only unusable settings fail this often.
+ATTEMPTS = 100
+#: Most stretches are along a mesh's own axes, which keeps right angles. This share is oblique.
+OBLIQUE_SHARE = 0.3
+#: The spreads of a stretch's logarithm, drawn alike: none, and two that change proportions by a fifth to a third.
+STRETCHES = (0, 0.2, 0.3)
+
 
 class SimulatedScans(Dataset):
     """`count` scans, each of a randomly stretched mesh, made when asked for. Each depends only on `seed` and its index.
@@ -40,15 +47,20 @@ class SimulatedScans(Dataset):
     def __getitem__(self, index: int) -> Data:
         rng = np.random.default_rng([self.seed, range(self.count)[index]])
         weights = np.array([weight for _, weight in self.sources])
-        for _ in range(100):
+        for _ in range(ATTEMPTS):
             meshes, _ = self.sources[rng.choice(len(weights), p=weights / weights.sum())]
             mesh = meshes[int(rng.integers(len(meshes)))]
             if mesh.face is None:
                 scan = thin_scan(mesh.pos.numpy(), self.thinning, self.sensor, rng)
             else:
-                axes = Rotation.random(None, rng).as_matrix() if rng.random() < 0.3 else np.eye(3)
-                vertices = mesh.pos.numpy() @ (axes * np.exp(rng.normal(size=3) * rng.choice([0, 0.2, 0.3])))
+                vertices = _stretch(mesh.pos.numpy(), rng)
                 scan = simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng, "outdoor" in mesh)
             if scan is not None:
                 return scan
         raise ValueError("the sensor settings give no usable scans of these shapes")
+
+
+def _stretch(vertices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    axes = Rotation.random(None, rng).as_matrix() if rng.random() < OBLIQUE_SHARE else np.eye(3)
+    factors = np.exp(rng.normal(size=3) * rng.choice(STRETCHES))
+    return vertices @ (axes * factors)

@@ -85,7 +85,9 @@ def _recipe(request: Request, layout: io.Layout | None, model: ReLPU) -> str:
         del options["interpolate"]
     if layout:
         options["columns"] = layout.names
-    digest = hashlib.sha256(repr((options, model.config)).encode())
+    implied = model.backbone.unrecorded_options.items()
+    network = {name: value for name, value in model.config.items() if (name, value) not in implied}
+    digest = hashlib.sha256(repr((options, network)).encode())
     for weight in model.state_dict().values():
         digest.update(weight.cpu().numpy().tobytes())
     return digest.hexdigest()

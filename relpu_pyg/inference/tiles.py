@@ -1,5 +1,7 @@
 """Cutting a cloud into tiles, each with a halo that follows the local density."""
 
+import math
+
 import numpy as np
 import torch
 from scipy.spatial import KDTree
@@ -23,7 +25,7 @@ class Tiling:
 
     def __init__(self, seeds: np.ndarray, size: int) -> None:
         seeds = seeds[distinct_rows(seeds)]
-        groups = _bisect(seeds, np.arange(len(seeds)), -(-len(seeds) * CELL_POINTS // size))
+        groups = _bisect(seeds, np.arange(len(seeds)), math.ceil(len(seeds) * CELL_POINTS / size))
         #: Tile t has the cells from `ends[t]` up to `ends[t + 1]`.
         self.ends = np.cumsum([0, *map(len, groups)])
         self.seeds = seeds[np.concatenate(groups)]
@@ -61,6 +63,7 @@ class Tiling:
 def _bisect(pos: np.ndarray, rows: np.ndarray, parts: int) -> list[np.ndarray]:
     if parts <= 1:
         return [rows]
-    extent = np.subtract(*np.percentile(pos[rows], [95, 5], axis=0))
-    rows, cut = rows[pos[rows, extent.argmax()].argsort(kind="stable")], len(rows) * (parts // 2) // parts
+    low, high = np.percentile(pos[rows], [5, 95], axis=0)  # Outliers do not choose the axis.
+    rows = rows[pos[rows, (high - low).argmax()].argsort(kind="stable")]
+    cut = len(rows) * (parts // 2) // parts
     return _bisect(pos, rows[:cut], parts // 2) + _bisect(pos, rows[cut:], parts - parts // 2)

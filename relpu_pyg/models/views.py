@@ -134,7 +134,7 @@ def patch_views(
 
 
 def in_spacings(pos: Tensor, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """As `unit_ball`, but at the scale of the simulated scans, where each point stands for an area of `SAMPLES_PER_POINT`.
+    """As `unit_ball`, but at the scale of the simulated scans: an area of `SAMPLES_PER_POINT` for each point.
 
     A network of whole clouds then sees the same spacing, whatever the size and the units of a cloud.
     """

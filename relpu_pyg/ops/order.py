@@ -6,6 +6,16 @@ from torch import Tensor
 
 from relpu_pyg.ops.steps import host_step
 
+#: Three axes of this many bits fill an int64.
+_AXIS_BITS = 21
+_SPREADING_STEPS = (
+    (32, 0x1F00000000FFFF),
+    (16, 0x1F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+)
+
 
 @host_step
 def row_random(row: Tensor, seed: int) -> Tensor:
@@ -25,11 +35,15 @@ def morton_order(pos: Tensor, batch: Tensor | None = None) -> Tensor:
         if len(part) > 1:
             offset = (pos[part] - pos[part].amin(0)).double()
             # The odd factor keeps the cell walls away from the round coordinates of gridded clouds.
-            cell = (offset / offset.max().clamp(min=1e-300) * (0.9871 * 2**21)).long()
-            for shift, mask in enumerate(_SPREAD):
-                cell = (cell | cell << (32 >> shift)) & mask
-            part.copy_(part[(cell[:, 0] | cell[:, 1] << 1 | cell[:, 2] << 2).argsort(stable=True)])
+            cell = (offset / offset.max().clamp(min=1e-300) * (0.9871 * 2**_AXIS_BITS)).long()
+            x, y, z = _every_third_bit(cell).T
+            code = x | y << 1 | z << 2
+            part.copy_(part[code.argsort(stable=True)])
     return order
 
 
-_SPREAD = (0x1F00000000FFFF, 0x1F0000FF0000FF, 0x100F00F00F00F00F, 0x10C30C30C30C30C3, 0x1249249249249249)
+def _every_third_bit(value: Tensor) -> Tensor:
+    """Move bit i to place 3 i, in steps that each part every group of bits into two."""
+    for shift, mask in _SPREADING_STEPS:
+        value = (value | value << shift) & mask
+    return value

@@ -88,12 +88,13 @@ def poisson_disk(pos: Tensor, count: int, area: float | None = None) -> Tensor:
 def _crowding(pos: Tensor, count: int, area: float | None) -> tuple[Tensor, Tensor]:
     """Each point's neighbours, and how much it crowds each of them."""
     n = len(pos)
-    k = min(n, math.ceil(4 * n / count) + 2)
+    k = min(n, math.ceil(4 * n / count) + 2)  # A disk of radius `reach` holds 3.6 n / count points on average.
     index, sq_distance = knn(pos, k)
     area = area or n * math.pi * float(sq_distance[:, -1].mean()) / max(k - 1, 1)
-    reach = 2 * math.sqrt(area / (2 * math.sqrt(3) * count)) or 1.0
-    floor = 0.5 * (1 - (count / n) ** 1.5)
-    weight = (1 - (sq_distance[:, 1:].sqrt() / reach).clamp(floor, 1)).square().square().square()
+    reach = 2 * math.sqrt(area / (2 * math.sqrt(3) * count)) or 1.0  # The spacing of a hexagonal lattice.
+    floor = 0.5 * (1 - (count / n) ** 1.5)  # Yuksel's weight limiting: closer pairs all weigh the same.
+    closeness = 1 - (sq_distance[:, 1:].sqrt() / reach).clamp(floor, 1)
+    weight = closeness.square().square().square()  # His eighth power.
     return index[:, 1:].contiguous(), weight.double()
 
 

@@ -54,7 +54,8 @@ def load_pairs(
     if pairs.generated:
         data = _with_generated(data, pairs)
     names = sorted(set(data.table.names), key=lambda name: (zlib.crc32(name.encode(errors="replace")), name))
-    held_out = set(names[: min(pairs.validation, max(1, len(names) // 8), len(names) - 1)])
+    most = min(max(1, len(names) // 8), len(names) - 1)  # An eighth, but one at least, and never the only one.
+    held_out = set(names[: min(pairs.validation, most)])
     held = np.array([name in held_out for name in data.table.names])
     return data, np.flatnonzero(~held).tolist(), np.flatnonzero(held).tolist()
 

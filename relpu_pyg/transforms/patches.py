@@ -25,9 +25,11 @@ def cover_patches(pos: Tensor, size: int = 256, overlap: int = 3) -> Tensor:
     """Rows `[P, size]` of patches that hold each point of one cloud `overlap` times on average, and at least once."""
     if len(pos) <= size:
         return torch.arange(len(pos), device=pos.device)[None]
-    missed, patches = torch.ones_like(pos[:, 0], dtype=torch.bool), []
+    missed = torch.ones_like(pos[:, 0], dtype=torch.bool)
+    patches = []
     while len(left := missed.nonzero()[:, 0]):  # Evenly spaced seeds miss the dense parts of an uneven cloud.
-        seeds = left[ops.fps(pos[left], max(1, min(len(left), overlap * len(left) // size)))]
+        count = max(1, min(len(left), overlap * len(left) // size))
+        seeds = left[ops.fps(pos[left], count)]
         rows = ops.knn(pos, size, query=pos[seeds]).index
         rows[:, 0] = torch.where((rows == seeds[:, None]).any(1), rows[:, 0], seeds)  # Duplicates can crowd a seed out.
         missed[rows.flatten()] = False

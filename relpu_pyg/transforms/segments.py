@@ -22,7 +22,9 @@ def average_segments(batch: Tensor, count: int | Tensor, seed: int = 0, row: Ten
     each = torch.as_tensor(count, device=batch.device).expand(len(sizes))[batch]
     if (each < 1).any():
         raise ValueError(f"the number of segments must be at least 1, got {count}")
-    return (row + (ops.row_random(row // each, seed) * each).long()) % each
+    run = row // each
+    turn = (ops.row_random(run, seed) * each).long()  # The segment that takes the run's first row.
+    return (row + turn) % each
 
 
 class AverageSegments(BaseTransform):

@@ -1,10 +1,16 @@
-"""A depth-buffer renderer, so that pictures need no display. Screen coordinates are (column, row, depth) in pixels."""
+"""A depth-buffer renderer, so that pictures need no display. Screen coordinates are (column, row, depth) in pixels.
+
+The numbers in the shading were chosen by eye.
+"""
 
 import math
 
 import numpy as np
 
 from relpu_pyg._jit import kernel
+
+#: The direction of the light on a mesh: 30 degrees from the line of sight.
+LIGHT = (0.3, 0.4, 0.866)
 
 
 def render(screen: np.ndarray, faces: np.ndarray | None, color: np.ndarray, dot: float, size: int) -> np.ndarray:
@@ -18,8 +24,9 @@ def render(screen: np.ndarray, faces: np.ndarray | None, color: np.ndarray, dot:
         triangles = screen[faces]
         _draw_triangles(triangles, depth, index)
         normal = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-        facing = abs(normal @ [0.3, 0.4, 0.866]) / (np.linalg.norm(normal, axis=1) + 1e-300)
-        color, light = color[faces].mean(1) * (0.4 + 0.65 * facing[:, None]), _eye_dome(depth, 1, 8 * size)
+        facing = abs(normal @ LIGHT) / (np.linalg.norm(normal, axis=1) + 1e-300)
+        color = color[faces].mean(1) * (0.4 + 0.65 * facing[:, None])
+        light = _eye_dome(depth, 1, 8 * size)
     return np.where(index[..., None] < 0, 1.0, color[index] * light[..., None]).clip(0, 1)
 
 

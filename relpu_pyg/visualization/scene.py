@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from relpu_pyg.geometry.points import as_points, nearest
 
 PLAIN = (0.55, 0.72, 0.92)
 COLORMAP = "turbo"
+#: This many points of a panel settle its framing, and this many its spacing.
+FRAMING_POINTS, SPACING_POINTS = 50_000, 2000
+#: A shape is flat if it is thinner than this share of its width.
+FLAT = 0.2
+#: The picture's width over the shape's.
+MARGIN = 1.06
 
 
 @dataclass
@@ -65,30 +72,47 @@ class View:
         """A centre, a rotation with the rows (right, up, towards the eye), and the half-width of the picture."""
         if not panels:
             raise ValueError("there is nothing to draw")
-        pos = np.concatenate([panel.pos[:: len(panel.pos) // 50_000 + 1] for panel in panels])
-        # A few stray returns far away must not shrink the scene to a speck.
-        low, high = np.percentile(pos, [1, 99], axis=0)
-        extent = high - low
-        core = pos[(abs(pos - (low + high) / 2) <= extent.max()).all(1)]
-        pos = core if extent.any() else pos
-        up = "xyz".index(self.up) if self.up else 1 if 0.2 * extent[:2].min() < extent[2] < extent[:2].min() else 2
-        elevation = (50 if extent.argmin() == up else 20) if self.elevation is None else self.elevation
-        front = min({0, 1, 2} - {up}, key=lambda axis: extent[axis])
-        y, z = np.eye(3)[up], np.diag([1, -1, 1])[front]  # from the south, so that terrain lies as on a map
-        (ca, ce), (sa, se) = (f(np.radians([self.azimuth, elevation])) for f in (np.cos, np.sin))
-        turn = np.array([[ca, 0, -sa], [-se * sa, ce, -se * ca], [ce * sa, se, ce * ca]])
-        rotation = turn @ [np.cross(y, z), y, z]
+        pos, extent = _without_strays(np.concatenate([_thinned(panel.pos, FRAMING_POINTS) for panel in panels]))
+        rotation = self._rotation(extent)
         seen = pos @ rotation.T
-        center = (seen.min(0) + seen.max(0)) / 2 @ rotation if self.focus is None else np.asarray(self.focus, float)
-        extent = np.ptp(seen, axis=0)
-        return center, rotation, 0.53 * max(*extent[:2], 0.2 * extent[2]) / self.zoom
+        middle = (seen.min(0) + seen.max(0)) / 2 @ rotation
+        center = middle if self.focus is None else np.asarray(self.focus, float)
+        width, height, depth = np.ptp(seen, axis=0)
+        size = max(width, height, FLAT * depth)  # A rod seen end on still gets a picture.
+        return center, rotation, MARGIN * size / 2 / self.zoom
+
+    def _rotation(self, extent: np.ndarray) -> np.ndarray:
+        shorter_side = extent[:2].min()
+        lies_on_its_back = FLAT * shorter_side < extent[2] < shorter_side
+        up = "xyz".index(self.up or ("y" if lies_on_its_back else "z"))
+        elevation = self.elevation
+        if elevation is None:
+            elevation = 50 if extent.argmin() == up else 20
+        front = min({0, 1, 2} - {up}, key=lambda axis: extent[axis])
+        upwards = np.eye(3)[up]
+        to_eye = np.diag([1, -1, 1])[front]  # From the south, so that terrain lies as on a map.
+        turn = Rotation.from_euler("yx", [-self.azimuth, elevation], degrees=True).as_matrix()
+        return turn @ [np.cross(upwards, to_eye), upwards, to_eye]
+
+
+def _thinned(pos: np.ndarray, most: int) -> np.ndarray:
+    return pos[:: len(pos) // most + 1]
+
+
+def _without_strays(pos: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points near the bulk, and its extent. A few returns far away must not shrink the scene to a speck."""
+    low, high = np.percentile(pos, [1, 99], axis=0)
+    extent = high - low
+    near = (abs(pos - (low + high) / 2) <= extent.max()).all(1)
+    return pos[near] if extent.any() else pos, extent
 
 
 def dot_radius(panels: Sequence[Panel]) -> float:
     """One radius for the points of all the panels, so that a sparse cloud looks sparse beside a dense one."""
     spacings = []
     for pos in (panel.pos for panel in panels if panel.faces is None):
-        gaps, _ = nearest(pos, pos[:: len(pos) // 2000 + 1], list(range(2, min(len(pos), 7) + 1)))
+        first_ring = list(range(2, min(len(pos), 7) + 1))  # The six nearest, after the point itself.
+        gaps, _ = nearest(pos, _thinned(pos, SPACING_POINTS), first_ring)
         spacings.append(np.median(gaps.mean(1)))
     return 0.5 * float(min(spacings, default=0))
 

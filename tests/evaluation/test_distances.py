@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, directed_hausdorff
 
-from relpu_pyg.evaluation import cloud_distances, points, spacing_cv
+from relpu_pyg.evaluation import cloud_distances, spacing_cv
+from relpu_pyg.geometry import points
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,7 +7,8 @@ import trimesh
 from relpu_pyg import io
 from relpu_pyg.cli import main
 from relpu_pyg.evaluation import reconstruct
-from relpu_pyg.geometry.meshing import MESH_FORMATS, count_holes
+from relpu_pyg.evaluation.files import MESH_FORMATS
+from relpu_pyg.geometry.meshing import count_holes
 
 UTM = np.array([494_000, 4_877_000, 130])
 

@@ -8,7 +8,8 @@ import trimesh
 from matplotlib.image import imread
 
 from relpu_pyg.cli import main
-from relpu_pyg.evaluation import Panel, View, draw_panels, page, panels_html
+from relpu_pyg.evaluation import Panel, View, draw_panels, panels_html
+from relpu_pyg.visualization import page
 
 UTM = np.array([494_000, 4_877_000, 130])
 FRONT = View(azimuth=0, elevation=0, up="z")
