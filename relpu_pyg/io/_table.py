@@ -18,6 +18,10 @@ _END_COMMENT = re.compile(rf"(?<=\S)\s+{_COMMENT}.*")
 _MISSING = {"", "NA", "N/A", "NULL", "NONE", *_SPREADSHEET_ERRORS}
 
 
+class CellError(FileError):
+    """A cell that should hold a number and does not."""
+
+
 def split(line: str, delimiter: str | None) -> list[str]:
     """The cells of a line, without a comment at its end. `None` splits at white space."""
     line = _END_COMMENT.sub("", line)
@@ -87,7 +91,7 @@ def _values(
                 yield np.nan if column in skipped or is_missing(cell) else float(cell)
             except ValueError:
                 place = f"in column {column + 1}"
-                raise FileError(f"line {number}: {cell[:40]!r} {place} is not a plain number such as -1234.5") from None
+                raise CellError(f"line {number}: {cell[:40]!r} {place} is not a plain number such as -1234.5") from None
 
 
 def _long_integers(lines: Sequence[str], delimiter: str | None, place: int, rounded: np.ndarray) -> np.ndarray:

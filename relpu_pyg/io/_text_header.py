@@ -34,7 +34,8 @@ def outline(lines: list[str], layout: Layout | None) -> Outline:
     rows = [i for i in range(start, min(start + _SAMPLE, len(lines))) if not _table.is_remark(lines[i])]
     sample = [_table.split(lines[i], delimiter) for i in rows]
     if delimiter and len(sample) > 1 and _is_numbered_header(*sample[:2]):
-        return Outline(rows[1], delimiter, sample[1:], len(sample[0]), sample[0])
+        header = [cell if cell.isdecimal() else "" for cell in sample[0]]
+        return Outline(rows[1], delimiter, sample[1:], len(header), header)
     width = min(len(sample[0]), max(map(_width, sample)))
     header = _naming_axes(lines[:start], delimiter) or _words_above(lines[:start], delimiter, width)
     if len(header) <= len(sample[0]):
@@ -84,11 +85,11 @@ def _width(cells: list[str]) -> int:
 
 
 def _is_numbered_header(first: list[str], second: list[str]) -> bool:
-    """Whether the first row is pandas' `0,1,2` for unnamed columns, or its `,0,1,2` over an index."""
-    numbers = first if first[0] else first[1:]
+    """Whether the first row is pandas' `0,1,2` for unnamed columns, or `,0,1,2` or `id,0,1,2` over an index."""
+    numbers = first if _table.is_number(first[0]) else first[1:]
     if len(numbers) < 3 or numbers != [str(i) for i in range(len(numbers))]:
         return False
-    return not first[0] or not all(cell.lstrip("-").isdecimal() for cell in second)
+    return not first[0] or not all(cell.lstrip("-").isdecimal() for cell in second[-len(numbers) :])
 
 
 def _words(line: str, delimiter: str | None) -> list[str]:

@@ -20,6 +20,10 @@ _LARGEST_CODE = 31
 _FEWEST_ROWS = 4
 #: The channels of a colour differ by less than this share of what a run with another column in it does.
 _CLEARLY_CLOSER = 0.85
+#: No channel of a colour has this many times fewer distinct values than another, among this many rows.
+_LEVELS_RATIO, _SAMPLE = 10, 10_000
+#: A first column whose range is below this share of the next two's may not be a length at all.
+_NARROW = 0.1
 #: Smaller "fractions" are the bits of a packed colour.
 _SMALLEST_INTENSITY = 1e-30
 
@@ -52,18 +56,22 @@ def identify(table: np.ndarray, first_row: str = "") -> list[str]:
 
 def _identify_from_x(table: np.ndarray, first_row: str) -> list[str]:
     names = [*AXES, *(f"column{i + 1}" for i in range(3, table.shape[1]))]
-    columns = [_finite_rows(column[:, None])[:, 0] for column in table.T]
-    if len(names) == 3 or len(columns[0]) == 0:
+    if len(names) == 3 or not len(table):
         return names
     if len(names) <= WIDEST:
         _name_vectors(table, names, first_row)
-        if _is_intensity(columns[3], names):
+        if _is_intensity(_finite_rows(table[:, 3:4]), names):
             names[3] = "intensity"
     elif _is_raster(table):
         raise LayoutError("this looks like a grid of heights or depths, not a list of points", first_row=first_row)
-    if _may_precede_x(columns, names):
-        raise LayoutError("the first column could be x, or a point's number or time", first_row=first_row)
+    check_starts_with_x(list(table.T), names, first_row)
     return names
+
+
+def check_starts_with_x(columns: Sequence[np.ndarray], names: Sequence[str], first_row: str) -> None:
+    finite = [_finite_rows(column[:, None])[:, 0] for column in columns]
+    if min(map(len, finite[:3])) >= _FEWEST_ROWS and _may_precede_x(finite, names):
+        raise LayoutError("the first column could be x, or a point's number or time", first_row=first_row)
 
 
 def _name_vectors(table: np.ndarray, names: list[str], first_row: str) -> None:
@@ -117,7 +125,9 @@ def _is_color(block: np.ndarray) -> bool:
     varies = top > block.min(axis=0)
     is_code = (top > 0) & (top <= _LARGEST_CODE)
     is_dim = varies & (top < top.max() / 4)
-    return not varies.any() or not (is_code | is_dim).any()
+    levels = np.array([len(np.unique(channel)) for channel in block[:: len(block) // _SAMPLE + 1].T])
+    is_coarse = varies & (levels < levels.max() / _LEVELS_RATIO)
+    return not varies.any() or not (is_code | is_dim | is_coarse).any()
 
 
 def _is_intensity(fourth: np.ndarray, names: list[str]) -> bool:
@@ -135,20 +145,23 @@ def _is_raster(table: np.ndarray) -> bool:
     return len(block) >= _FEWEST_ROWS and bool((np.corrcoef(block.T).diagonal(1) > 0.9).all())
 
 
-def _may_precede_x(columns: list[np.ndarray], names: list[str]) -> bool:
+def _may_precede_x(columns: list[np.ndarray], names: Sequence[str]) -> bool:
     """Whether the first column looks like numbers or times, while later ones could be the coordinates."""
     first = columns[0]
-    if len(first) < _FEWEST_ROWS:
-        return False
     in_vector = {part for parts in VECTORS.values() for part in parts}
     measured = [name not in in_vector and not is_whole(column) for name, column in zip(names, columns, strict=True)]
     coordinates_later = any(all(measured[start : start + 3]) for start in range(1, len(names) - 2))
     steps = np.diff(first)
     ordered = ((steps >= 0).all() or (steps <= 0).all()) and np.count_nonzero(steps) > len(steps) / 2
     if not is_whole(first):
-        return bool(ordered and coordinates_later and names[3] == "column4")
+        ticks = ordered and np.ptp(steps) < np.abs(steps).min()  # A clock's steps are alike, and a sorted x's are not.
+        narrow = np.ptp(first) < _NARROW * min(np.ptp(columns[1]), np.ptp(columns[2]))
+        unexplained = names[3] == "column4"
+        return bool(coordinates_later and (ticks or (unexplained and (ordered or narrow))))
     if coordinates_later:
         return True
+    distinct = len(np.unique(first))
     if is_whole(columns[1]):  # Grids, voxels and millimetres are whole in x and y alike.
-        return bool(ordered and names[3] not in in_vector)
-    return len(np.unique(first)) > len(first) / 2
+        numbers_rows = distinct == len(first) and np.ptp(first) < 2 * distinct
+        return bool((ordered or numbers_rows) and names[3] not in in_vector)
+    return distinct > len(first) / 2

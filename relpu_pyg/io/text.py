@@ -97,7 +97,10 @@ def _parse(path: Path, lines: list[str], outline: Outline, skipped: set[int]) ->
         body = ["" if line.strip().isdecimal() else line for line in body]
     if outline.delimiter != "," and not any("." in line and not _table.is_remark(line) for line in body):
         body = [line.replace(",", ".") for line in body]
-    columns = _table.parse(body, outline.start + 1, outline.width, outline.delimiter, skipped)
+    try:
+        columns = _table.parse(body, outline.start + 1, outline.width, outline.delimiter, skipped)
+    except _table.CellError as error:
+        raise FileError(f"{error}; mend it, or skip that column with _ in --columns") from error
     if len(columns[0]) < sum(counts):
         raise FileError(f"the file is cut short: it announces {sum(counts)} points and holds {len(columns[0])}")
     return columns
@@ -120,7 +123,10 @@ def _names_from_values(
 
 
 def _identify(path: Path, columns: Sequence[np.ndarray], first_row: str = "") -> Sequence[str]:
-    if len(columns) == 3 or (path.suffix.lower() == ".pts" and len(columns) in (4, 7)):
+    if len(columns) == 3:
+        return AXES
+    if path.suffix.lower() == ".pts" and len(columns) in (4, 7):
+        _unnamed.check_starts_with_x(columns, _PTS_NAMES[: len(columns)], first_row)
         return _PTS_NAMES[: len(columns)]
     with np.errstate(invalid="ignore"):  # A packed colour can have the bits of a signalling NaN.
         return _unnamed.identify(np.array(columns).T, first_row)

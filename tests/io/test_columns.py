@@ -26,8 +26,9 @@ def table(tmp_path, *columns, head="", name="a.csv"):
         [4e8 + np.cumsum(RNG.random(60))],
         [IDS // 8, IDS % 8],
         [np.arange(60), IDS],
+        [RNG.random(60)],
     ],
-    ids=["gap", "shuffled", "frames", "time", "row and column", "index and id"],
+    ids=["gap", "shuffled", "frames", "time", "row and column", "index and id", "a fraction"],
 )
 def test_numbers_before_the_coordinates_are_asked_about(tmp_path, before):
     path = table(tmp_path, *before, *POS.T, ["GND"] * 60)
@@ -38,6 +39,16 @@ def test_numbers_before_the_coordinates_are_asked_about(tmp_path, before):
     assert np.array_equal(cloud.pos, POS) and not cloud.fields
 
 
+def test_doubt_does_not_depend_on_the_units_or_the_suffix(tmp_path):
+    for columns, name in [
+        ([RNG.permutation(IDS), *(POS % 100 * 1000).round().T], "millimetres.csv"),
+        ([np.arange(60) / 100, *(POS % 1).T], "ticks.csv"),
+        ([IDS, *POS.T], "a.pts"),
+    ]:
+        with pytest.raises(io.LayoutError, match="the first column could be x"):
+            io.read(table(tmp_path, *columns, name=name))
+
+
 @pytest.mark.parametrize(
     "head",
     [
@@ -45,6 +56,7 @@ def test_numbers_before_the_coordinates_are_asked_about(tmp_path, before):
         "Point,Easting,Northing,RL\n",
         "id,x_m,y_m,z_m\n",
         ",0,1,2\n",
+        "Unnamed: 0,0,1,2\n",
         '"","V1","V2","V3"\n',
         "$ gps file\n$ id x y z\n60\n",
     ],
@@ -95,6 +107,11 @@ def test_intensity_return_and_class_are_not_a_colour(tmp_path):
     classes = RNG.choice([2, 6], 60)
     cloud = io.read(table(tmp_path, *POS.T, COLOR[:, 0], RNG.integers(1, 4, 60), classes))
     assert list(cloud.fields) == ["column4", "column5", "column6"] and np.array_equal(cloud.fields["column6"], classes)
+
+
+def test_intensity_and_two_large_codes_are_not_a_colour(tmp_path):
+    cloud = io.read(table(tmp_path, *POS.T, COLOR[:, 0], RNG.choice([2, 64, 70], 60), RNG.choice([101, 102], 60)))
+    assert list(cloud.fields) == ["column4", "column5", "column6"]
 
 
 def test_two_runs_that_could_be_the_colour_are_asked_about(tmp_path):

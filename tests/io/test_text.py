@@ -36,6 +36,7 @@ def test_files_as_people_save_them(tmp_path, text):
         ("1 2 3\n\n4 5\n", "line 3 has 2 values"),
         ("1 2 3\n4 5 6 7\n", "line 2 has 4 values"),
         ("1 two 3\n4 5 6\n", "line 1: 'two'"),
+        ("1,2,3,4\n2,5,6,7\nCP1,8,9,1\n", "line 3: 'CP1' in column 1 .* --columns"),
         ("1 2\n3 4\n", "needs x, y and z"),
         ("x;y;z\n1,234.5;2;3\n", "line 2: '1,234.5'"),
         ("x,y,z\n1,5,2,5,3,5\n", "names 3 columns, but line 2 has 6"),
