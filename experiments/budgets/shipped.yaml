@@ -33,12 +33,15 @@ budget:
   weight_decay: 0.05
   # Below every step's gradient norm, so that each shape counts the same. Noisy and thin ones would otherwise lead.
   clip: 0.001
+  # On validation shapes, 0.025 and 0.075 lowered MPU's p2f by a tenth and a quarter. The second cost 1% in cd_raw.
+  plane_weight: 0.05
 budgets:
   pucrn: {precision: bfloat16, lr: 0.003, epochs: 28, per_epoch: 220}
   # These predict absolute coordinates. Weight decay would wear down the weights that carry those through.
   dispu: {precision: bfloat16, lr: 0.0015, weight_decay: 0.0, epochs: 28, per_epoch: 200, model: {identity_start: true}}
-  punet: {precision: bfloat16, lr: 0.001, weight_decay: 0.0, per_epoch: 250, model: {identity_start: true}}
-  pointnet: &baseline {precision: bfloat16, lr: 0.001, weight_decay: 0.0, per_epoch: 120, model: {identity_start: true}}
+  punet: &punet
+    {precision: bfloat16, lr: 0.001, weight_decay: 0.0, plane_weight: 0.0, per_epoch: 250, model: {identity_start: true}}
+  pointnet: &baseline {<<: *punet, per_epoch: 120}
   pointnet2: {<<: *baseline, model: {identity_start: true, coordinates: true}}
   pointnet2_msg: *baseline
 card:

@@ -47,6 +47,7 @@ class Budget:
 
     Args:
         stages: How the epochs are shared between the three stages. Each gets one at least.
+        plane_weight: It counts from the second stage on, when the points are near the surface.
         model: Further arguments of `create_model`.
     """
 
@@ -62,6 +63,7 @@ class Budget:
     lr_decay: float | None = 0.05
     weight_decay: float = 0.0
     clip: float = float("inf")
+    plane_weight: float = 0.0
     model: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

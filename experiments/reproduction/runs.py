@@ -133,6 +133,7 @@ def _config(plan: Plan, stage: Stage) -> TrainConfig:
         lr_decay=budget.lr_decay,
         weight_decay=budget.weight_decay,
         clip=budget.clip,
+        plane_weight=budget.plane_weight if stage.number else 0.0,
         seed=STAGES * stage.run.seed + stage.number,  # The variants of one seed see the same samples.
         accelerator=plan.accelerator,
     )
@@ -141,6 +142,8 @@ def _config(plan: Plan, stage: Stage) -> TrainConfig:
 def _recipe(plan: Plan, stage: Stage) -> str:
     """A short name for all that decides a stage's weights, so that other settings never pick them up."""
     budget = asdict(plan.budget_of(stage.run.backbone))
+    if stage.number == 0:
+        del budget["plane_weight"]
     settings = [stage, budget, plan.pairs, _describe_data(plan)]
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:8]
 

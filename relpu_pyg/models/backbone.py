@@ -11,7 +11,7 @@ from relpu_pyg import ops
 from relpu_pyg.models.passes import Network, fill_by_passes
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Views
-from relpu_pyg.nn import staged_chamfer
+from relpu_pyg.nn import plane_distance, staged_chamfer
 
 #: The size of a patch and of an Average Segment in the published work.
 PATCH_POINTS = 256
@@ -44,6 +44,8 @@ class Backbone(nn.Module):
     fills_directly: ClassVar[bool] = False
     #: Input density within this factor of the cloud's typical one is evened out. The rest is the scan's own, and stays.
     evening: float = 1.5
+    #: The weight of `plane_distance` in the default loss, which a training run sets. The papers have none.
+    plane_weight: float = 0.0
     #: The values that options had before they existed, for weights files that do not record them.
     unrecorded_options: ClassVar[Mapping[str, Any]] = {}
 
@@ -55,8 +57,12 @@ class Backbone(nn.Module):
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """The training objective under the key `loss`, beside any terms worth logging: Chamfer, summed over stages."""
         output = self(views)
-        terms = staged_chamfer([*output.stages, (output.pos, output.batch)], data.target, data.target_batch)
-        return {"loss": torch.stack(terms).sum(), "chamfer": terms[-1]}
+        stages = staged_chamfer([*output.stages, (output.pos, output.batch)], data.target, data.target_batch)
+        terms = {"loss": torch.stack(stages).sum(), "chamfer": stages[-1]}
+        if self.plane_weight:
+            terms["plane"] = plane_distance(output.pos, output.batch, data.target, data.target_batch)
+            terms["loss"] = terms["loss"] + self.plane_weight * terms["plane"]
+        return terms
 
     def describe_tile(self, views: Views) -> Cells:
         """The cell of each point of one tile. New points are shared out by the areas."""

@@ -13,7 +13,7 @@ from relpu_pyg.nn.conv import (
 )
 from relpu_pyg.nn.expansion import GridExpansion
 from relpu_pyg.nn.graph import FixedDegreeGraph, knn_graph
-from relpu_pyg.nn.losses import repulsion, staged_chamfer, weight_penalty
+from relpu_pyg.nn.losses import plane_distance, repulsion, staged_chamfer, weight_penalty
 
 __all__ = [
     "DenseEdgeConv",
@@ -29,6 +29,7 @@ __all__ = [
     "SetAbstractionConv",
     "VectorAttentionConv",
     "knn_graph",
+    "plane_distance",
     "repulsion",
     "staged_chamfer",
     "weight_penalty",

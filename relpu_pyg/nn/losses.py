@@ -23,6 +23,17 @@ def staged_chamfer(stages: Sequence[tuple[Tensor, Tensor]], target: Tensor, targ
     return terms
 
 
+def plane_distance(pos: Tensor, batch: Tensor, target: Tensor, target_batch: Tensor, k: int = 6) -> Tensor:
+    """The mean distance, not squared, from each point to the plane through its nearest target point.
+
+    The plane is fitted to `k` target points. The Chamfer distance is nearly all error along the surface, so it says
+    little about the error across it, which this measures.
+    """
+    normal = ops.plane_normals(target, ops.knn(target, k, target_batch).index)
+    nearest = ops.knn(target, 1, target_batch, pos, batch).index[:, 0]
+    return ((pos - target[nearest]) * normal[nearest]).sum(1).abs().mean()
+
+
 def repulsion(pos: Tensor, batch: Tensor | None = None, radius: float = 0.07, h: float = 0.03) -> Tensor:
     """PU-Net's repulsion: the mean of `radius - d exp(-d² / h²)` over each point's four nearest others."""
     others = ops.gather(pos, ops.knn(pos, 5, batch).index[:, 1:])

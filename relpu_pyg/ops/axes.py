@@ -18,4 +18,5 @@ def plane_normals(pos: Tensor, index: Tensor) -> Tensor:
     """The unit normal, of either sign, of the least-squares plane through each row of neighbours `index [M, k]`."""
     near = gather(pos, index)
     near = near - near.mean(1, keepdim=True)
-    return principal_axes(near.mT @ near)[:, 2]
+    with torch.autocast(pos.device.type, enabled=False):
+        return principal_axes(near.mT @ near)[:, 2]

@@ -136,6 +136,7 @@ class TrainConfig:
         cooldown: The last share of the run, over which the rate falls linearly to zero.
         lr_decay: If set, the rate instead starts at `lr`, and loses this share after each epoch.
         weight_decay: Decoupled weight decay.
+        plane_weight: For a backbone with the Chamfer loss, the weight of the distance from the target's local planes.
         clip: The limit on the gradient's norm.
         seed: Seeds the weights and the data.
         accelerator: Lightning's accelerator, such as `cpu` or `gpu`. `auto` is CUDA if there is any, else the CPU.
@@ -173,12 +174,13 @@ class TrainConfig:
     precision: Literal["float32", "bfloat16"] = "float32"
     cooldown: float = 0.7
     columns: str | None = None
+    plane_weight: float = 0.0
 
     def __post_init__(self) -> None:
         if min(self.epochs, self.epoch_steps, self.batch_size, self.accumulate, self.devices, self.num_nodes) < 1:
             raise ValueError("epochs, epoch_steps, batch_size, accumulate, devices and num_nodes must be 1 or more")
-        if not (min(self.lr, self.weight_decay, self.seed, self.workers) >= 0 and self.clip > 0):
-            raise ValueError("lr, weight_decay, seed and workers must be 0 or more, and clip above 0")
+        if not (min(self.lr, self.weight_decay, self.plane_weight, self.seed, self.workers) >= 0 and self.clip > 0):
+            raise ValueError("lr, weight_decay, plane_weight, seed and workers must be 0 or more, and clip above 0")
         if not 0 <= self.cooldown <= 1:
             raise ValueError("cooldown is a share of the run: from 0 to 1")
         if not 0 <= (self.lr_decay or 0) < 1:

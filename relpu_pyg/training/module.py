@@ -27,6 +27,7 @@ class UpsamplingTask(LightningModule):
     def __init__(self, model: ReLPU, config: TrainConfig) -> None:
         super().__init__()
         self.model, self.config = model, config
+        model.backbone.plane_weight = config.plane_weight
 
     def on_train_batch_start(self, batch: Batch, index: int) -> None:
         # A resumed run then draws what an unbroken one would have. Lightning skips its first on_train_epoch_start.
