@@ -1,8 +1,8 @@
 """Time each feature on small and large clouds, with its peak memory: `python experiments/benchmark.py [PATTERN ...]`.
 
 A pattern such as `upsample*lidar*` picks cases by name. Each case runs in a process of its own, once to warm up and
-then until two seconds have passed. The peak includes the imports. With the `pyg-ext` extra, the searches and the
-published backbones are also timed as plain PyG on torch-cluster.
+then until two seconds have passed. The peak includes the imports. The published backbones are also timed as plain PyG
+and, with the `pyg-ext` extra, the searches as torch-cluster's.
 """
 
 import argparse
@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
 from fnmatch import fnmatch
 from functools import partial
 from importlib.util import find_spec
@@ -140,7 +139,8 @@ def cases() -> dict[str, Case]:
     clouds = [(kind, size) for size in (2048, 100_000) for kind in ("even", "clustered", "lidar")]
     found: dict[str, Case] = {}
     for model in list_pretrained():
-        found |= {f"upsample {model} {kind} {n}": partial(in_python, model, kind, n) for kind, n in clouds}
+        inputs = clouds if "surfnet" in model else [("even", 2048), ("even", 20_000)]  # The others are far slower.
+        found |= {f"upsample {model} {kind} {n}": partial(in_python, model, kind, n) for kind, n in inputs}
     for name in ("radius", "poisson_disk", "interpolate", "chamfer"):
         found |= {f"ops {name} {kind} {n}": partial(operator, name, kind, n) for kind, n in clouds}
     for name, more in (("knn", [("3-D", 8192), ("64-D", 8192)]), ("fps", [("even", 24_576)])):
@@ -164,14 +164,15 @@ def cases() -> dict[str, Case]:
 
 
 def has_baseline(name: str) -> bool:
-    compared = ["ops knn*", "ops fps*", *(f"backbone {model} step" for model in list_models() if model != "surfnet")]
-    return bool(find_spec("torch_cluster")) and any(fnmatch(name, pattern) for pattern in compared)
+    if fnmatch(name, "ops knn*") or fnmatch(name, "ops fps*"):
+        return bool(find_spec("torch_cluster"))
+    return fnmatch(name, "backbone * step") and "surfnet" not in name
 
 
 def measure(name: str, plain: bool) -> tuple[float, float]:
     """The median seconds and the peak megabytes. Upsampling a million points or more, and slow baselines, run once."""
     seconds: list[float] = []
-    with tempfile.TemporaryDirectory() as folder, ops.use_backends("torch_cluster") if plain else nullcontext():
+    with tempfile.TemporaryDirectory() as folder:
         call = cases()[name](Path(folder), **({"plain": True} if plain else {}))
         once = fnmatch(name, "[cu]*000000") or (plain and fnmatch(name, "ops fps*100000"))
         while sum(seconds[1:]) < 2 and not (once and seconds):

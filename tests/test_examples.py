@@ -34,3 +34,9 @@ def test_fine_tuning_gains_on_new_shapes(tmp_path):
     settings = "--epochs=1 --epoch_steps=100 --batch_size=1 --lr=0.02 --scans.validation=1 --scans.sensor.points=300"
     scores = example("finetune")(str(tmp_path / "start.safetensors"), *settings.split())
     assert scores["after"]["p2f"] < 0.9 * scores["before"]["p2f"]
+
+
+def test_segmentation_beats_chance_from_both_starts():
+    results = example("segment")(seeds=1, steps=15)
+    assert min(results["random"] + results["pretrained"]) > 0.45
+    assert results["random"] != results["pretrained"]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import trimesh
 
+import reference
 from relpu_pyg import io
 from relpu_pyg.cli import main
 from relpu_pyg.models import registry
@@ -109,3 +110,7 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings], link
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert reference.PAGE.read_text("utf-8") == reference.reference(), "run python experiments/reference.py"

@@ -1,15 +1,15 @@
-# What one CPU core can do in under an hour. The tables in docs/reproduction.md come from it.
+# What one CPU core can do in about an hour: enough to see each network learn, and too little to rank them.
 out: runs/reproduction-cpu
-budget: {epochs: 1, per_epoch: 400, batch_size: 1, patches: 1, inputs: poisson, optimizer: muon, lr: 0.003, lr_decay: null, clip: 1.0}
+budget:
+  {epochs: 7, per_epoch: 40, batch_size: 1, patches: 4, inputs: poisson, optimizer: muon, lr: 0.003, lr_decay: null, clip: 0.001}
 budgets:
-  mpu: {patches: 2}
-  pugcn: {per_epoch: 150}
-  dispu: {per_epoch: 250}
-  pucrn: {per_epoch: 50}
-  pointnet: {lr: 0.002}
-  pointnet2: {lr: 0.002}
-  pointnet2_msg: {lr: 0.002}
-  punet: {lr: 0.002}
+  pucrn: {per_epoch: 20, precision: bfloat16}
+  dispu: &absolute {per_epoch: 20, precision: bfloat16, lr: 0.001, model: {identity_start: true}}
+  punet: *absolute
+  pointnet: *absolute
+  pointnet2: {<<: *absolute, model: {identity_start: true, coordinates: true}}
+  pointnet2_msg: *absolute
+pairs: {validation: 6}
 seeds: {mpu: 3}
 noise_stride: 3
 generated: 8

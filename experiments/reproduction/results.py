@@ -59,7 +59,13 @@ class Results:
         return midpoint_upsample if method == "midpoints" else scoring.repeat_input
 
     def score(self, method: Method, shapes: Sequence[Shape], disks: bool = False, dataset: str | None = None) -> Scores:
-        """The summary over `shapes`. The file with each shape's scores is named for the weights and the points."""
+        """The summary over `shapes`."""
+        return mean_scores(self.shape_scores(method, shapes, disks, dataset).values())
+
+    def shape_scores(
+        self, method: Method, shapes: Sequence[Shape], disks: bool = False, dataset: str | None = None
+    ) -> dict[str, Scores]:
+        """Each shape's scores, from a file that is named for the weights and the points."""
         key = hashlib.sha256(json.dumps([FORMAT_VERSION, disks, [shape.surface is None for shape in shapes]]).encode())
         for shape in shapes:
             key.update(shape.pos.tobytes() + shape.target.tobytes())
@@ -76,4 +82,4 @@ class Results:
             rows = scoring.score_method(self._function(method, dataset), shapes, disks)
             with atomic_path(path) as scratch:
                 scratch.write_text(json.dumps({"format_version": FORMAT_VERSION, "shapes": rows}, indent=1), "utf-8")
-        return mean_scores(json.loads(path.read_text("utf-8"))["shapes"].values())
+        return json.loads(path.read_text("utf-8"))["shapes"]

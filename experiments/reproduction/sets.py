@@ -13,6 +13,7 @@ from relpu_pyg.evaluation.files import read_scan
 from relpu_pyg.evaluation.model import Shape, read_shapes
 from relpu_pyg.geometry.points import distinct_rows
 from relpu_pyg.geometry.sampling import poisson_sample
+from reproduction.inputs import FOLDERS
 from reproduction.plan import Plan
 
 RATIO = 4
@@ -29,6 +30,19 @@ def load_shapes(plan: Plan, source: str, points: int) -> list[Shape]:
     if (inputs := folder / f"poisson_{points}").is_dir():
         return read_shapes(datasets.CloudFolders(inputs, folder / f"gt_{RATIO * points}", folder / "meshes"))
     return _sampled(iter(datasets.MeshFolder(folder)), points)
+
+
+def with_inputs(shapes: list[Shape], source: str, folder: str) -> list[Shape]:
+    """The shapes with another kind of input: the test set's `folder`, or else ones made from the true surfaces."""
+    changed = []
+    for number, shape in enumerate(shapes):
+        stored = Path(source) / folder / f"{shape.name}.xyz"
+        if stored.exists():
+            changed.append(shape._replace(pos=read_scan(stored).pos))
+        elif surface := shape.surface:
+            pos = FOLDERS[folder](surface.vertices, surface.faces, np.random.default_rng(number), count=len(shape.pos))
+            changed.append(shape._replace(pos=pos))
+    return changed
 
 
 def cad_shapes(plan: Plan) -> tuple[str, str, list[Shape]]:

@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-from scipy import stats
-
 from relpu_pyg.evaluation.scores import Scores
-from reproduction.plan import NAMES, Plan, Run, Variant
+from reproduction.effects import effects
+from reproduction.markdown import table
+from reproduction.plan import Plan, Run, Variant
 from reproduction.published import PUBLISHED
 from reproduction.results import Method, Results, label
 from reproduction.runs import count_parameters, model_arguments
@@ -44,9 +43,7 @@ def tables(results: Results) -> Iterator[str]:
     budget: Column = "Training", lambda method: _budget(plan, method), None
     raw = column("cd_raw", ["cd_raw"], None)
     yield _table("Budgets, and the plain networks at 2,048 points", ["repeated", "midpoints", *first], budget, raw)
-    for name in plan.backbones:
-        if plan.seeds.get(name, 1) > 1:
-            yield _seeds(plan, name, main)
+    yield from effects(results)
 
     sparse: Column = "512: CD / HD / P2F", lambda method: _cell(results.score(method, test[512]), ERRORS), "512"
     yield _table("Table 1: 512 and 2,048 input points", methods, sparse, column("2,048: CD / HD / P2F", ERRORS, "2048"))
@@ -64,37 +61,6 @@ def tables(results: Results) -> Iterator[str]:
     nuc = column("NUC at 0.2 / 0.6 / 1.0%", ["nuc_0.2", "nuc_0.6", "nuc_1.0"], "nuc", 1)
     deviation = column("Deviation x 100: mean / std", ["p2f", "p2f_std"], "deviation", 100)
     yield _table("PU-Net's table at 2,048 points", ["repeated", "midpoints", *plan.punet_runs()], nuc, deviation)
-
-
-def paired_difference(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
-    """The mean of `a - b` over seeds, and the half-width of its 95% interval by Student's t."""
-    return float(np.mean(a - b)), float(stats.t.ppf(0.975, len(a) - 1) * stats.sem(a - b))
-
-
-def _seeds(plan: Plan, name: str, score: Callable[[Run], Scores]) -> str:
-    """A seed gives all the variants the same training samples, so their differences are paired."""
-    count, variants = plan.seeds[name], plan.variants(name)
-    keys = [key for key in ("cd_raw", *ERRORS) if key in score(Run(name))]
-    values = {
-        variant: 1000 * np.array([[score(Run(name, variant, seed))[key] for seed in range(count)] for key in keys])
-        for variant in variants
-    }
-    rows = [["Model", "Parameters", *keys]]
-    for variant, table in values.items():
-        run = Run(name, variant)
-        spreads = [f"{row.mean():.3f} ± {row.std(ddof=1):.3f}" for row in table]
-        rows.append([run.label, _parameters(plan, run), *spreads])
-    for variant in variants[:-1]:
-        gaps = map(paired_difference, values["parallel"], values[variant])
-        cells = (f"{gap:+.3f} ± {half:.3f}" + " *" * (abs(gap) > half) for gap, half in gaps)
-        rows.append([f"ReLPU less {Run(name, variant).label}", "", *cells])
-    note = (
-        "The upper rows are the mean and standard deviation over seeds. The lower rows are the mean paired difference "
-        "with its 95% interval: below zero favours ReLPU, and * marks an interval that leaves out zero."
-    )
-    return (
-        f"{_markdown(f'The second encoder on {NAMES.get(name, name)}: {count} seeds at 2,048 points', rows)}\n\n{note}"
-    )
 
 
 def _runs(plan: Plan, *variants: Variant) -> list[Run]:
@@ -128,9 +94,4 @@ def _table(title: str, methods: Sequence[Method], *columns: Column) -> str:
         rows[0] += [heading, "Paper"] if published else [heading]
         for row, method in zip(rows[1:], methods, strict=True):
             row += [cell(method), PUBLISHED[published].get(label(method), "")] if published else [cell(method)]
-    return _markdown(title, rows)
-
-
-def _markdown(title: str, rows: list[list[str]]) -> str:
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([f"### {title}", "", lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    return table(title, rows)

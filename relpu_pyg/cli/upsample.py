@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
     if args.format and not source.is_dir():
         raise ValueError("--format goes with a folder; a file's format is set by the suffix of OUT")
 
-    from relpu_pyg import Upsampler, io
+    from relpu_pyg import io
+    from relpu_pyg.inference import Upsampler
 
     upsampler = Upsampler(args.model, args.device, args.ray, progress=not args.quiet)
     options = {name: getattr(args, name) for name in ("ratio", "seed", "keep_input", "normals", "columns")}

@@ -16,6 +16,8 @@ MAX_POINTS = 5_000_000
 
 
 class Reconstruction(NamedTuple):
+    """A mesh from `reconstruct`, with the counts that tell how complete it is."""
+
     vertices: np.ndarray  # [V, 3], the distinct points of the cloud
     faces: np.ndarray  # [F, 3]
     rows: np.ndarray  # [V], each vertex's row in the cloud

@@ -42,6 +42,7 @@ Columns = str | Sequence[str] | Layout | None
 
 
 def as_layout(columns: Columns) -> Layout | None:
+    """The checked form of a `columns` argument."""
     if columns is None or isinstance(columns, Layout):
         return columns
     names = columns.split(",") if isinstance(columns, str) else columns

@@ -7,6 +7,8 @@ from pathlib import Path
 
 @dataclass
 class Listing:
+    """What `list_files` found, and what it passed over."""
+
     files: list[Path] = field(default_factory=list)  # in order of their paths
     hidden: list[Path] = field(default_factory=list)  # files and folders whose names start with a dot
     other: list[Path] = field(default_factory=list)  # files with another suffix

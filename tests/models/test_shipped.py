@@ -10,7 +10,10 @@ from relpu_pyg.models import list_pretrained
 
 RING, TUBE = 0.7, 0.3
 #: About a fifth above what was measured: the mean distance from the surface, and the largest hole, times 1,000.
-CEILINGS = {}
+CEILINGS = {
+    "relpu-surfnet": (0.11, 48),
+    "relpu-surfnet-fast": (0.105, 54),
+}
 
 
 def torus(count, seed):

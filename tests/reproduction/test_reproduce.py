@@ -11,9 +11,10 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from relpu_pyg.evaluation import Surface
+from relpu_pyg.models import describe_weights
 from reproduction import Plan, Run, figures, runs, sets
+from reproduction.effects import paired_difference
 from reproduction.results import Results
-from reproduction.tables import paired_difference
 
 main = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "reproduce.py"))["main"]
 BALL = trimesh.creation.icosphere(2)
@@ -54,9 +55,17 @@ def test_the_tables_hold_our_figures_beside_the_papers(finished):
     assert row(text, "Table 1", "ReLPU (MPU)")[1::2] == ["4.528 / 45.769 / 25.894", "1.128 / 25.364 / 13.086"]
     assert row(text, "Table 2", "MPU")[2:] == ["76,155", "76k"]
     assert "standing in for ABC" in text
-    variants = ("MPU", "MPU, widened", "ReLPU- (MPU)", "ReLPU (MPU)")
-    spreads = [row(text, "The second encoder", label)[1] for label in variants]
-    assert len(set(spreads)) == 4 and not any(cell.endswith("± 0.000") for cell in spreads)
+    section = text.split("### The second encoder on MPU: intervals over 2 seeds")[1].split("###")[0]
+    cells = re.findall(r"^\| ([^|]+) \| ([^|]*MPU[^|]*) \| ([-+].*) \|$", section, re.MULTILINE)
+    assert {control for _, control, _ in cells} == {"MPU", "MPU, widened", "ReLPU- (MPU)"}
+    assert len({kind for kind, _, _ in cells}) == 6 and len({figures for *_, figures in cells}) == 18
+
+
+def test_all_variants_see_the_same_steps_and_share_the_stages_that_they_can(finished):
+    kept = {path.name.rsplit("-", 1)[0]: path for path in (finished[1] / "out" / "weights").glob("mpu-*-seed0-*")}
+    stages = {"baseline": (1, 2, 3), "widened": (1, 2, 3), "sequential": (2, 3), "parallel": (3,)}
+    assert kept.keys() == {f"mpu-{variant}-seed0-stage{n}" for variant in stages for n in stages[variant]}
+    assert [describe_weights(kept[f"mpu-{variant}-seed0-stage3"])["card"]["steps"] for variant in stages] == [6] * 4
 
 
 def test_a_second_start_redoes_only_what_is_missing(finished, capsys):
