@@ -27,6 +27,7 @@ class Tiny(Backbone):
         super().__init__()
         self.encoder = wrap(Encoder)  # One encoder or two, as the mode says.
         self.head = nn.Linear(self.encoder.out_channels, 3 * ratio)
+        self.encoder.feeds(self.head)  # ReLPU then starts as the plain network does.
 
     def forward(self, views: Views) -> Output:
         return Output(*views.children(self.head(self.encoder(views)).view(-1, 3)))

@@ -1,7 +1,8 @@
 """Running a numba kernel on torch's threads.
 
 After each operation, torch's OpenMP threads spin for some milliseconds, and other threads would wait for their cores.
-So on Linux the kernels run on those same threads. OpenMP does not survive a fork; there, and elsewhere, plain ones do.
+So on Linux the kernels run on those same threads, which gains about a ninth (docs/speed.md). OpenMP does not survive a
+fork; there, and on other systems, plain threads run them.
 """
 
 import ctypes
