@@ -23,7 +23,9 @@ def make_inputs(meshes: Path, out: Path, seed: int) -> None:
         evaluation.write_mesh(out / "meshes" / f"{mesh.name}.off", vertices, faces)
         for folder, sample in FOLDERS.items():
             rng = np.random.default_rng([seed, zlib.crc32(f"{folder}/{mesh.name}".encode(errors="replace"))])
-            io.write(out / folder / f"{mesh.name}.xyz", io.Cloud(sample(vertices, faces, rng)))
+            path = out / folder / f"{mesh.name}.xyz"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            io.write(path, io.Cloud(sample(vertices, faces, rng)))
 
 
 def main(argv: Sequence[str] | None = None) -> None:

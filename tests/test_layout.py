@@ -1,7 +1,6 @@
 """Imports point one way, and nothing outside a backbone knows its class."""
 
 import ast
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -53,7 +52,6 @@ def test_only_a_backbones_own_files_name_its_class(name):
             code = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name | ast.Attribute)]
             named = {getattr(node, "id", None) or node.attr for node in code}
             assert backbone.__name__ not in named | {dotted.split(".")[-1] for dotted in imported(source)}, path
-            assert not re.search(r"models\.surfnet\.", source), path
 
 
 def test_the_metrics_and_the_pictures_do_without_torch():

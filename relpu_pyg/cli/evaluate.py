@@ -27,7 +27,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import relpu_pyg
     from relpu_pyg import evaluation
     from relpu_pyg.evaluation.distances import THRESHOLD
     from relpu_pyg.evaluation.files import read_surface_points
@@ -52,10 +51,12 @@ def run(args: argparse.Namespace) -> None:
         mean, group, settings = evaluation.mean_scores(rows.values()), "shapes", {"threshold": threshold}
         note = f"threshold: {threshold:g}" if args.gt else ""
     else:
+        from relpu_pyg.inference import upsample  # Only this branch needs torch.
+
         scan, model = read_surface_points(args.holdout, args.columns)[1], args.model or "relpu-surfnet"
         ratio = 4 if args.ratio is None else args.ratio
         methods = {
-            "model": lambda pos, count: relpu_pyg.upsample(
+            "model": lambda pos, count: upsample(
                 pos, num_points=count, model=model, device=args.device, seed=args.seed
             ),
             "midpoint": evaluation.midpoint_upsample,

@@ -51,6 +51,7 @@ def curves(out):
 
 @pytest.mark.parametrize("name", sorted(set(list_models()) - {"surfnet"}))
 def test_every_backbone_has_the_papers_recipe(name):
+    Path("datasets/PU1K").mkdir(parents=True)
     config = parse([f"--cfg={name}.yaml", "--model.mode", "sequential"])
     assert config.model == {"name": name, "mode": "sequential", "ratio": 4}
     patches = config.batch_size * config.pairs.points // 256
@@ -72,6 +73,16 @@ def test_without_pu1k_it_says_so_and_runs_on_generated_shapes(capsys):
     main(["--cfg=mpu.yaml", "--model.width=0.25", "--epochs=1", "--pairs.shapes=2", "--pairs.points=256"])
     assert capsys.readouterr().err.count("no PU1K") == 1
     assert "validation shapes of generated" in Path("runs/mpu-parallel/metrics.json").read_text()
+
+
+def test_without_pu1k_relpu_grows_from_the_shipped_plain_weights(capsys):
+    config = parse(["--cfg=mpu.yaml"])
+    assert (config.warm_start, config.model["mode"], config.pairs.dataset) == ("plain-mpu", "parallel", "generated")
+    assert config.epochs * config.pairs.per_epoch / config.batch_size == 200
+    main(["--cfg=mpu.yaml", "--epochs=1", "--lr=0", "--pairs.per_epoch=1", "--pairs.shapes=2", "--pairs.points=512"])
+    rows = {words[0]: words[1:] for words in map(str.split, capsys.readouterr().out.splitlines()) if words}
+    assert list(map(float, rows["trained"])) == pytest.approx(list(map(float, rows["plain-mpu"])), rel=0.02)
+    assert rows["midpoints"] != rows["trained"]
 
 
 def test_the_stored_config_repeats_the_run(tiny):

@@ -29,16 +29,19 @@ class SurfaceConv(MessagePassing):
         self.target = nn.Linear(channels, hidden)
         self.edge = nn.Linear(code_channels, hidden, bias=False)
         self.gate = nn.Linear(code_channels, GATES)
-        self.probe = nn.Parameter(torch.empty(hidden))
+        self.probe = nn.Parameter(torch.randn(hidden) * PROBE_STD)
         self.mix = nn.Linear(GATES * hidden, channels)
         self.mlp = nn.Sequential(
             nn.LayerNorm(channels), nn.Linear(channels, 2 * channels), nn.ReLU(True), nn.Linear(2 * channels, channels)
         )
-        self.reset_parameters()
+        self._reset_code_weights()
 
     def reset_parameters(self) -> None:
         reset_children(self)
         nn.init.normal_(self.probe, std=PROBE_STD)
+        self._reset_code_weights()
+
+    def _reset_code_weights(self) -> None:
         nn.init.normal_(self.edge.weight, std=CODE_WEIGHT_STD)
         nn.init.normal_(self.gate.weight, std=CODE_WEIGHT_STD)
 
