@@ -69,3 +69,10 @@ def test_metrics_keep_their_keys_and_their_meaning(run):
     assert again["format_version"] == 1
     assert again["input_cd_raw"] == pytest.approx(stored["input_cd_raw"])
     assert again["shapes"]["box1"] == pytest.approx(stored["shapes"]["box1"], rel=0.02)
+
+
+def test_the_examples_mesh_sampler_is_where_it_was():
+    from relpu_pyg.transforms.surface import poisson_sample
+
+    pos = poisson_sample(np.eye(3), np.array([[0, 1, 2]]), 20, np.random.default_rng(0))
+    assert pos.sum(1) == pytest.approx(np.ones(20))
