@@ -17,6 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     size.add_argument("--points", type=int, metavar="M", help="the number of points to write")
     parser.add_argument("--keep-input", action="store_true", help="keep the measured points, unchanged, as the first")
     parser.add_argument("--normals", action="store_true", help="add normals, if the input has none")
+    parser.add_argument(
+        "--sensor",
+        type=float,
+        nargs=3,
+        metavar=("X", "Y", "Z"),
+        help="where the cloud was measured from, for normals to face (default: what the file or a sweep's rings show)",
+    )
     add_columns(parser)
     parser.add_argument(
         "--interpolate",
@@ -47,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     from relpu_pyg.inference import Upsampler
 
     upsampler = Upsampler(args.model, args.device, args.ray, progress=not args.quiet)
-    options = {name: getattr(args, name) for name in ("ratio", "seed", "keep_input", "normals", "columns")}
+    options = {name: getattr(args, name) for name in ("ratio", "seed", "keep_input", "normals", "sensor", "columns")}
     options |= {"num_points": args.points, "interpolate": ",".join(args.interpolate) or ()}
     if source.is_dir():
         report = upsampler.folder(source, target, args.format, overwrite=args.overwrite, **options)

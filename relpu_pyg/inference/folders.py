@@ -81,8 +81,9 @@ def upsample_folder(
 def _recipe(request: Request, layout: io.Layout | None, model: ReLPU) -> str:
     """A digest of all that decides an output, but for its input. Stored records hold it, so it must not drift."""
     options = asdict(request)
-    if not request.interpolate:
-        del options["interpolate"]
+    for later_option in ("interpolate", "sensor"):
+        if not options[later_option]:
+            del options[later_option]
     if layout:
         options["columns"] = layout.names
     implied = model.backbone.unrecorded_options.items()

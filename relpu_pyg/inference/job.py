@@ -16,6 +16,7 @@ from relpu_pyg.geometry.screening import Role, check_surface
 from relpu_pyg.inference.attributes import choose_rules
 from relpu_pyg.inference.intake import Intake
 from relpu_pyg.inference.request import MIN_TILE_POINTS, Request
+from relpu_pyg.inference.sensor import face_sensors, find_sensors
 from relpu_pyg.inference.steps import Options, describe_tile, fill_tile
 from relpu_pyg.inference.store import TileStore, unpack
 from relpu_pyg.inference.tiles import Tiling
@@ -88,6 +89,13 @@ class Job:
 
     def chunks(self) -> Iterator[io.Cloud]:
         """The points that pass through, in the input's order; then the new points of each tile."""
+        sensors = None if self.inside is None else find_sensors(self.intake, self.request.sensor)
+        for chunk in self._chunks():
+            if sensors is not None:
+                face_sensors(chunk, sensors, self.intake.scale)
+            yield chunk
+
+    def _chunks(self) -> Iterator[io.Cloud]:
         request, intake = self.request, self.intake
         if request.keep_input or intake.aside:
             for points in intake.chunks:

@@ -1,5 +1,6 @@
 """What to make of a cloud, and the limits on it."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,10 +24,13 @@ class Request:
     normals: bool = False
     tile_points: int = TILE_POINTS
     interpolate: Sequence[str] = ()
+    sensor: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
         names = self.interpolate.split(",") if isinstance(self.interpolate, str) else self.interpolate
         object.__setattr__(self, "interpolate", tuple(names))
+        if self.sensor is not None:
+            object.__setattr__(self, "sensor", _as_place(self.sensor))
         if not (isinstance(self.ratio, numbers.Real) and 1 < float(self.ratio) <= MAX_RATIO):
             raise ValueError(f"the ratio must be above 1 and at most {MAX_RATIO}, not {self.ratio!r}")
         points = 1 if self.num_points is None else self.num_points
@@ -46,3 +50,13 @@ class Request:
             limit = f"{MAX_RATIO} times the input" if count <= MAX_POINTS else f"{MAX_POINTS:,}"
             raise ValueError(f"{count:,} points were asked for from {size:,}, and the limit is {limit}")
         return count
+
+
+def _as_place(sensor: Sequence[float]) -> tuple[float, ...]:
+    try:
+        place = () if isinstance(sensor, str) else tuple(map(float, sensor))
+    except (TypeError, ValueError):
+        place = ()
+    if len(place) != 3 or not all(map(math.isfinite, place)):
+        raise ValueError(f"the sensor's place must be three finite numbers, x, y and z, not {sensor!r}")
+    return place

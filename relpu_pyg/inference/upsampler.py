@@ -114,6 +114,7 @@ def upsample(
     keep_input: bool = False,
     normals: bool = False,
     interpolate: Sequence[str] = (),
+    sensor: Sequence[float] | None = None,
 ) -> Points:
     """A denser cloud of the same surface, in the same frame and units, as the same kind of object.
 
@@ -132,6 +133,8 @@ def upsample(
         normals: Whether to add `normal`, where the input has none, or only zeros.
         interpolate: Fields to interpolate, besides colour, intensity, normals and time. Others are copied from the
             nearest input point.
+        sensor: Where the cloud was measured from, which added normals then face. By default that is what an `io.Cloud`
+            says, or the origin if the points are a LiDAR sweep about it.
     """
     if isinstance(model, ReLPU):
         upsampler = Upsampler(model, device)
@@ -139,7 +142,14 @@ def upsample(
         path = weights_path(model).resolve()
         upsampler = _loaded(path, path.stat().st_mtime_ns, device or _default_device())
     return upsampler(
-        points, ratio, num_points, seed=seed, keep_input=keep_input, normals=normals, interpolate=interpolate
+        points,
+        ratio,
+        num_points,
+        seed=seed,
+        keep_input=keep_input,
+        normals=normals,
+        interpolate=interpolate,
+        sensor=sensor,
     )
 
 

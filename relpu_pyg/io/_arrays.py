@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from relpu_pyg.io import _columns, _names, _unnamed
+from relpu_pyg.io import _columns, _frames, _names, _unnamed
 from relpu_pyg.io.cloud import Cloud, Header, Stream
 from relpu_pyg.io.errors import FileError
 from relpu_pyg.io.layout import Layout
@@ -36,7 +36,10 @@ def from_array(array: np.ndarray, layout: Layout | None) -> Cloud:
         raise FileError(f"the array has shape {list(array.shape)}, but points need [N, 3] or more columns")
     first_row = " ".join(f"{value:.10g}" for value in table[:1].ravel().tolist())
     with np.errstate(invalid="ignore"):  # A packed colour can have the bits of a signalling NaN.
-        return _columns.from_untyped(_unnamed.name_columns(table, layout, first_row), table.T)
+        cloud = _columns.from_untyped(_unnamed.name_columns(table, layout, first_row), table.T)
+    if array.ndim == 3 and len(array) > 1:
+        cloud.header = Header(sensors=_frames.camera_position(cloud.pos.reshape(*array.shape[:2], 3)))
+    return cloud
 
 
 def _is_transposed(table: np.ndarray, layout: Layout | None) -> bool:

@@ -20,6 +20,7 @@ class Header:
     key: str | None = None  # NPZ and HDF5: the name of the coordinate array
     structured: bool = False  # NPY: the array has named columns
     sweep_width: int | None = None  # .bin: KITTI's four columns, or nuScenes' five
+    sensors: np.ndarray | None = None  # [S, 3]: where each `scan_id` was measured from, or NaN if that is not known
 
 
 @dataclass(eq=False)

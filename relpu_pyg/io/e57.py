@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from relpu_pyg.io import _color
-from relpu_pyg.io.cloud import Cloud
+from relpu_pyg.io.cloud import Cloud, Header
 from relpu_pyg.io.errors import FileError
 
 try:
@@ -35,6 +35,7 @@ def read(path: Path) -> Cloud:
     with pye57.E57(str(path)) as file:
         headers = [file.get_header(index) for index in range(file.scan_count)]
         scans = [_read_scan(file, header) for header in headers if header.point_count]
+        sensors = np.array([_scanner_position(header) for header in headers if header.point_count])
     if not scans:
         raise FileError("the file holds no points")
     if len({scan.fields["color"].dtype for scan in scans if "color" in scan.fields}) > 1:
@@ -45,7 +46,16 @@ def read(path: Path) -> Cloud:
             scan.fields.setdefault(name, np.zeros((len(scan), *values.shape[1:]), values.dtype))
         if len(scans) > 1:
             scan.fields["scan_id"] = np.full(len(scan), index, np.uint16)
-    return Cloud.concatenate(scans)
+    cloud = Cloud.concatenate(scans)
+    cloud.header = None if np.isnan(sensors).all() else Header(sensors=sensors)
+    return cloud
+
+
+def _scanner_position(header: pye57.ScanHeader) -> np.ndarray:
+    """NaN for a plain list of points that no pose moves: it may be a model, or many scans merged."""
+    _, translation = _pose(header.node)
+    is_one_setup = bool({_SPHERICAL[0], "rowIndex"} & set(header.point_fields))
+    return translation if is_one_setup or translation.any() else np.full(3, np.nan)
 
 
 def _read_scan(file: pye57.E57, header: pye57.ScanHeader) -> Cloud:

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 import lzf
 import numpy as np
 
-from relpu_pyg.io import _color, _columns, _numbers, _table
+from relpu_pyg.io import _color, _columns, _frames, _numbers, _table
 from relpu_pyg.io._names import AXES, VECTORS
 from relpu_pyg.io.cloud import Cloud, Header, Stream
 from relpu_pyg.io.errors import FileError
@@ -29,6 +29,7 @@ class _Field(NamedTuple):
 class _Description(NamedTuple):
     fields: list[_Field]
     points: int
+    height: int  # above 1 in an organised cloud
     viewpoint: tuple[float, ...]
     encoding: str
     lines: int  # in the header
@@ -51,7 +52,17 @@ def read(path: Path) -> Cloud:
             columns |= _color.split_bits(name, values)
         elif not name.startswith(f"{_PADDING} "):
             columns[name] = values
-    return _columns.from_columns(columns, Header(viewpoint=description.viewpoint))
+    cloud = _columns.from_columns(columns)
+    cloud.header = Header(viewpoint=description.viewpoint, sensors=_sensors(cloud.pos, description))
+    return cloud
+
+
+def _sensors(pos: np.ndarray, description: _Description) -> np.ndarray | None:
+    """Every file has a viewpoint, so the default one says nothing by itself."""
+    if description.viewpoint != _NO_POSE:
+        return np.array([description.viewpoint[:3]])
+    is_organised = 1 < description.height < len(pos) and len(pos) % description.height == 0
+    return _frames.camera_position(pos.reshape(description.height, -1, 3)) if is_organised else None
 
 
 def _read_header(file: BinaryIO) -> _Description:
@@ -75,12 +86,11 @@ def _read_header(file: BinaryIO) -> _Description:
         _Field(name, np.dtype(f"<{kind.lower()}{int(size)}"), int(count))
         for name, kind, size, count in zip(names, kinds, sizes, counts, strict=True)
     ]
-    if "POINTS" in entries:
-        points = int(entries["POINTS"][0])
-    else:
-        points = int(entries["WIDTH"][0]) * int(entries.get("HEIGHT", ["1"])[0])
+    height = int(entries.get("HEIGHT", ["1"])[0])
+    points = int(entries["POINTS"][0]) if "POINTS" in entries else int(entries["WIDTH"][0]) * height
     viewpoint = tuple(map(float, entries.get("VIEWPOINT", ())))
-    return _Description(fields, points, viewpoint if len(viewpoint) == 7 else _NO_POSE, entries["DATA"][0], lines)
+    viewpoint = viewpoint if len(viewpoint) == len(_NO_POSE) else _NO_POSE
+    return _Description(fields, points, height, viewpoint, entries["DATA"][0], lines)
 
 
 def _column_names(field: _Field, place: int) -> list[str]:
