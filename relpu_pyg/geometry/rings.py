@@ -47,8 +47,8 @@ MIN_RING_POINTS = 50
 class Rings(NamedTuple):
     """Each point's `ring [N]`, from 0 for the lowest, and each ring's `angle [R]` in radians and apex `height [R]`.
 
-    A point on no ring, such as a missed return at the origin, has -1. A ring whose returns are all at one range does not
-    show its height, and takes that of the others.
+    A point on no ring, such as a missed return at the origin, has -1. A ring whose returns are all at one range does
+    not show its height, and takes that of the others.
     """
 
     ring: np.ndarray
