@@ -113,4 +113,5 @@ def _read_pair(args: argparse.Namespace, ratio: int) -> tuple["np.ndarray", "np.
     if len(pos) < 64 * (ratio + 1):
         raise ValueError(f"{args.cloud}: without --gt it needs {64 * (ratio + 1)} distinct points, not {len(pos)}")
     kept = spread(pos, min(args.points, len(pos) // (ratio + 1)))
-    return pos[kept], pos[~kept][spread(pos[~kept], ratio * int(kept.sum()))], scale
+    sparse, rest = pos[kept], pos[~kept]
+    return sparse, rest[spread(rest, ratio * len(sparse))], scale

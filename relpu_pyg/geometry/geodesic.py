@@ -15,6 +15,7 @@ import numpy as np
 
 from relpu_pyg._jit import kernel
 
+#: For one seed. It ends the search on a mesh so tangled that its windows would go on multiplying.
 MAX_WINDOWS = 20_000_000
 
 
@@ -32,10 +33,14 @@ class Geodesics:
         self._frames = np.stack([length, apex_x, apex_y], 2).reshape(-1, 3)
 
         edge = np.minimum(self._start, end) * len(vertices) + np.maximum(self._start, end)
-        self._same_edge, self._same_start = _rings(edge), _rings(self._start)
+        self._same_edge, self._same_start = _cycles(edge), _cycles(self._start)
         rows = np.arange(len(edge))
-        irregular = (self._same_edge == rows) | (self._same_edge[self._same_edge] != rows)
-        self._bends = np.bincount(self._start, np.arctan2(apex_y, apex_x).ravel()) > 2 * np.pi + 1e-6
+        on_border = self._same_edge == rows
+        branching = self._same_edge[self._same_edge] != rows
+        irregular = on_border | branching
+        # A shortest path bends only at a saddle, whose angles add up to more than a turn, or at an irregular edge.
+        angle_sum = np.bincount(self._start, np.arctan2(apex_y, apex_x).ravel())
+        self._bends = angle_sum > 2 * np.pi + 1e-6
         self._bends[self._start[irregular]] = self._bends[end[irregular]] = True
 
     def distances(
@@ -47,6 +52,7 @@ class Geodesics:
         """
         order = face.argsort()
         first = np.searchsorted(face[order], np.arange(len(self._start) // 3 + 1))
+        # For each half-edge, the five numbers of the last window on it, and the seed that it came from.
         last_window = np.full((len(self._start), 6), -1.0)
         mesh = self._start, self._frames, self._same_edge, self._same_start, self._bends
         for run, (f, (_, u, v)) in enumerate(zip(seed_face, seed_weights, strict=True)):
@@ -59,7 +65,7 @@ class Geodesics:
             yield at_point
 
 
-def _rings(key: np.ndarray) -> np.ndarray:
+def _cycles(key: np.ndarray) -> np.ndarray:
     """Link the rows that share a key into cycles: the next row of each."""
     order = key.argsort()
     first = np.flatnonzero(np.diff(key[order], prepend=-1))

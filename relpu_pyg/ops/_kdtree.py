@@ -3,6 +3,9 @@
 The tree is implicit. Node 1 holds all rows, and node n gives the lower half of its rows to node 2n and the rest to
 2n + 1. The leaves are the upper half of the node numbers. Equal distances go to the lower row, so that a result does
 not depend on the shape of the tree.
+
+Indices are cast to uint64 in the inner loops, where numba would otherwise test each for a negative value. Conditions
+are added to counters there, since a branch that goes either way at random costs more than the work that it skips.
 """
 
 import numpy as np
@@ -10,7 +13,15 @@ import numpy as np
 from relpu_pyg._jit import kernel
 
 Array = np.ndarray
-LEAF_SIZE = 16
+#: The points in a leaf: a vector's worth for a search, and twice that for sampling, which visits more nodes.
+LEAF_SIZE, SAMPLING_LEAF_SIZE = 16, 32
+#: `rank_nearest` compares this many candidates at once.
+RANK_WIDTH = 8
+#: The depth of the tree of any cloud that fits in memory is below this.
+MAX_DEPTH = 64
+#: A search first tries the last query's squared reach times `GROWTH + SPREAD / k`, since the k-th distance varies more
+#: for a small k. If that finds too few, it tries twice the radius, and then no limit.
+GROWTH, SPREAD = 1.15, 2.5
 
 
 @kernel(nogil=True)
@@ -81,14 +92,14 @@ def _to_box(box: Array, node: int, x: float, y: float, z: float) -> float:
 def rank_nearest(value: Array, row: Array, count: int, rank: Array, best: Array, best_row: Array) -> None:
     """Sort the least of `count` candidates into `best` and `best_row`, whose last slot takes the rest.
 
-    Counting ranks needs no branches, so it beats sorting for a few dozen. `value` needs 8 spare slots.
+    Counting ranks needs no branches, so it beats sorting for a few dozen. `value` needs `RANK_WIDTH` spare slots.
     """
     size, total = np.uint64(count), np.int64(0)
-    for j in range(size, size + np.uint64(8)):
+    for j in range(size, size + np.uint64(RANK_WIDTH)):
         value[j] = np.inf
     for i in range(size):
         mine, below = value[i], np.int32(0)
-        for j in range(np.uint64((count + 7) & -8)):
+        for j in range(np.uint64((count + RANK_WIDTH - 1) & -RANK_WIDTH)):  # Rounded up to whole vectors.
             below = np.int32(below + np.int32(value[j] < mine))
         rank[i] = below
         total += below
@@ -109,26 +120,34 @@ def nearest(
 
     A search gathers the points within a little more than the last query's reach, and is repeated if they are too few.
     """
-    (xs, ys, zs), rows, span, box = (tree[0][0], tree[0][1], tree[0][2]), tree[1], tree[2], tree[3]
+    xyz, rows, span, box = tree
+    xs, ys, zs = xyz[0], xyz[1], xyz[2]
     k, leaves, real = index.shape[1], len(span) // 2, xs.dtype.type
-    need, guess, room = min(k, len(rows)), real(np.inf), 2 * k + LEAF_SIZE + 12
-    stack, bound = np.empty(64, np.int64), np.empty(64, xs.dtype)
+    need = min(k, len(rows))
+    guess = real(np.inf)
+    # The nodes still to visit, and the squared distance to each one's box.
+    stack, bound = np.empty(MAX_DEPTH, np.int64), np.empty(MAX_DEPTH, xs.dtype)
+    # Candidates gather in `value` and `row`, and are cut back to the k best whenever they are more than `crowded`.
+    crowded = 2 * k + 2
+    room = crowded + LEAF_SIZE + RANK_WIDTH + 2
     value, row, rank = np.empty(room, xs.dtype), np.empty(room, np.int64), np.empty(room, np.int32)
     best, best_row = np.empty(k + 1, xs.dtype), np.empty(k + 1, np.int64)
     for turn in range(start, stop):
-        q, itself = (rows[turn], turn) if own else (turn, -1)
+        q, itself = (rows[turn], turn) if own else (turn, -1)  # In tree order, one query is near the last.
         x, y, z = query[q, 0], query[q, 1], query[q, 2]
         worst, count = guess, 0
         while count < need:
-            value[0], row[0], count = -1, q, int(own)
-            stack[0], bound[0], top = 1, 0, int(count < k)
+            value[0], row[0] = -1, q  # With `own`, the point itself, ahead of any duplicate.
+            count = int(own)
+            stack[0], bound[0] = 1, 0
+            top = int(count < k)
             while top:
                 top -= 1
                 node, gap = stack[top], bound[top]
                 while gap <= worst and node < leaves:
                     left, right = _to_box(box, 2 * node, x, y, z), _to_box(box, 2 * node + 1, x, y, z)
-                    node = 2 * node + (right < left)
-                    stack[top], bound[top], gap = node ^ 1, max(left, right), min(left, right)
+                    node, gap = 2 * node + (right < left), min(left, right)
+                    stack[top], bound[top] = node ^ 1, max(left, right)  # Its sibling, which waits.
                     top += bound[top] <= worst
                 if gap > worst:
                     continue
@@ -140,7 +159,7 @@ def nearest(
                         count += (found <= worst) & (np.int64(i) != itself)
                     elif found <= worst and (not count or found < worst or rows[i] < row[0]):
                         value[0], row[0], worst, count = found, rows[i], found, 1
-                if count > 2 * k + 2:
+                if count > crowded:
                     rank_nearest(value, row, count, rank, best, best_row)
                     for j in range(k):
                         value[j], row[j] = best[j], best_row[j]
@@ -149,8 +168,10 @@ def nearest(
             worst = real(4) * worst if worst == guess and worst > 0 else real(np.inf)
         rank_nearest(value, row, count, rank, best, best_row)
         for j in range(k):
-            index[q, j], distance[q, j] = first + best_row[min(j, need - 1)], max(best[min(j, need - 1)], 0)
-        guess = real(1.15 + 2.5 / k) * distance[q, k - 1] if k > 1 else guess
+            slot = min(j, need - 1)  # A small cloud repeats its farthest.
+            index[q, j] = first + best_row[slot]
+            distance[q, j] = max(best[slot], 0)
+        guess = real(GROWTH + SPREAD / k) * distance[q, k - 1] if k > 1 else guess
 
 
 @kernel(nogil=True)
@@ -171,15 +192,16 @@ def farthest_in_clouds(start: int, stop: int, pos: Array, ptr: Array, out_ptr: A
         if out_ptr[cloud] == out_ptr[cloud + 1]:
             continue
         points = pos[ptr[cloud] : ptr[cloud + 1]]
-        xyz, rows, span, box = build(points, 32)
+        xyz, rows, span, box = build(points, SAMPLING_LEAF_SIZE)
         leaves = len(span) // 2
+        # Each point's squared distance to the samples, and for each node the largest of those and its row.
         distance, reach = np.full(len(points), np.inf, pos.dtype), np.full(2 * leaves, np.inf, pos.dtype)
         best, visited = np.zeros(2 * leaves, np.int64), np.ones(2 * leaves, np.int64)
         row = 0
         for slot in range(out_ptr[cloud], out_ptr[cloud + 1]):
             out[slot] = ptr[cloud] + row
             x, y, z = points[row, 0], points[row, 1], points[row, 2]
-            done, count = 0, 1
+            done, count = 0, 1  # Down the tree, list the nodes that the new sample can change.
             while done < count:
                 node = visited[done]
                 done += 1
@@ -188,7 +210,7 @@ def farthest_in_clouds(start: int, stop: int, pos: Array, ptr: Array, out_ptr: A
                         if _to_box(box, child, x, y, z) < reach[child] or (best[child] == row and reach[child] >= 0):
                             visited[count] = child
                             count += 1
-            for turn in range(count - 1, -1, -1):
+            for turn in range(count - 1, -1, -1):  # And update them, the leaves first.
                 node = visited[turn]
                 if node < leaves:
                     a, b = 2 * node, 2 * node + 1

@@ -45,11 +45,12 @@ def _assign_clouds(
         for i in range(low, low + n):
             for d in range(3):
                 extent = max(extent, abs(a[i, d] - a[low, d]), abs(b[i, d] - a[low, d]))
+        scale = (_RANGE / 12) ** 0.5 / extent  # Points are at most 2 extents apart on each of 3 axes.
         xyz = np.empty((6, n), np.float32)
         for i in range(n):
             for d in range(3):
-                xyz[d, i] = (a[low + i, d] - a[low, d]) / extent * (_RANGE / 12) ** 0.5
-                xyz[d + 3, i] = (b[low + i, d] - a[low, d]) / extent * (_RANGE / 12) ** 0.5
+                xyz[d, i] = (a[low + i, d] - a[low, d]) * scale
+                xyz[d + 3, i] = (b[low + i, d] - a[low, d]) * scale
         owner = _auction(xyz, tolerance)
         for j in range(n):
             out[low + owner[j]] = low + j
@@ -62,7 +63,8 @@ def _auction(xyz: np.ndarray, tolerance: float) -> np.ndarray:
     bx, by, bz = xyz[3], xyz[4], xyz[5]
     price, value = np.zeros(n, np.int32), np.zeros(n, np.int32)
     owner, waiting, paid = np.zeros(n, np.int64), np.zeros(n, np.int64), np.zeros(n, np.int64)
-    step, top = _RANGE // 512, np.int32(2**31 - 1)
+    step = _RANGE // 512  # The least raise of a price. A coarse one settles fast, and each round refines it.
+    top = np.int32(2**31 - 1)
     while n > 1:
         for j in range(n):
             owner[j], waiting[j] = -1, j
@@ -92,5 +94,5 @@ def _auction(xyz: np.ndarray, tolerance: float) -> np.ndarray:
             break
         for j in range(n):
             price[j] -= lowest
-        step = max(step // 5, int(0.8 * enough), 1)
+        step = max(step // 5, int(0.8 * enough), 1)  # A little under enough, since the total will still fall.
     return owner

@@ -14,6 +14,9 @@ from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
 from relpu_pyg.ops.steps import is_traced, non_differentiable
 
+#: Fewer queries than this take less time than handing them to another thread does.
+QUERIES_PER_THREAD = 1024
+
 
 class Neighbors(NamedTuple):
     """Rows `index [M, k]` of the searched points, nearest first, and their squared distances (no gradient)."""
@@ -136,14 +139,16 @@ def _knn(
 ) -> Neighbors:
     """The reference: all pairs, a block at a time. Runs of clouds of equal size share one matrix product."""
     index, sq_distance = x.new_empty(len(query), k, dtype=torch.long), x.new_empty(len(query), k)
-    block = 1 << (19 if x.is_cpu else 26)
+    block = 1 << (19 if x.is_cpu else 26)  # Pairs at once: 2 MB, which stays in a CPU's cache, or 256 MB.
     sizes = np.stack([np.diff(ptr), np.diff(query_ptr)], 1).tolist()
     first = 0
     while first < len(sizes):
-        (n, m), last = sizes[first], first + 1
+        n, m = sizes[first]  # The points and the queries in each cloud of this run.
+        last = first + 1
         while last < len(sizes) and sizes[last] == sizes[first] and (last - first) * n * m < block:
             last += 1
-        rows, step = slice(query_ptr[first], query_ptr[last]), max(1, block // max(n, 1))
+        rows = slice(query_ptr[first], query_ptr[last])
+        step = max(1, block // max(n, 1))
         for low in range(0, m, step):
             points = x[ptr[first] : ptr[last]].unflatten(0, (-1, n))
             distance = _all_pairs(query[rows].unflatten(0, (-1, m))[:, low : low + step], points)
@@ -171,7 +176,7 @@ def _all_pairs(a: Tensor, b: Tensor) -> Tensor:
 def _select_numba(distance: Tensor, k: int) -> tuple[Tensor, Tensor]:
     value, index = distance.new_empty(*distance.shape[:2], k), torch.empty(*distance.shape[:2], k, dtype=torch.long)
     arrays = [tensor.flatten(0, 1).numpy() for tensor in (distance, index, value)]
-    in_threads(_smallest, len(arrays[0]), 1024, *arrays)
+    in_threads(_smallest, len(arrays[0]), QUERIES_PER_THREAD, *arrays)
     return value, index
 
 
@@ -181,7 +186,7 @@ def _smallest(start: int, stop: int, distance: np.ndarray, index: np.ndarray, va
     n, k = distance.shape[1], index.shape[1]
     groups = min(2 * k, n)
     least, candidates = np.empty(groups, distance.dtype), np.empty(n + 1, np.int64)
-    found, rank_of = np.empty(n + 8, distance.dtype), np.empty(n, np.int32)
+    found, rank_of = np.empty(n + _kdtree.RANK_WIDTH, distance.dtype), np.empty(n, np.int32)
     best, best_row = np.empty(k + 1, distance.dtype), np.empty(k + 1, np.int64)
     for q in range(start, stop):
         row = distance[q]
@@ -217,8 +222,8 @@ def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.n
     clouds = len(ptr) - 1
     if clouds == 1 and len(query):
         tree = _kdtree.build(points, _kdtree.LEAF_SIZE)
-        in_threads(_kdtree.nearest, len(query), 1024, tree, queries, own, 0, index, out)
+        in_threads(_kdtree.nearest, len(query), QUERIES_PER_THREAD, tree, queries, own, 0, index, out)
     else:
-        grain = 1 + 1024 * clouds // (len(query) + 1)
+        grain = 1 + QUERIES_PER_THREAD * clouds // (len(query) + 1)
         in_threads(_kdtree.nearest_in_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
     return Neighbors(torch.from_numpy(index).to(x.device), torch.from_numpy(out).to(x.device))
