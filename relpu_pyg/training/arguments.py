@@ -19,8 +19,8 @@ SHORT = [
     *("--epochs=4", "--pairs.per_epoch=50", "--batch_size=1", "--sequential_first=false"),
     *("--optimizer=muon", "--lr=0.002", "--lr_decay=null", "--precision=bfloat16"),
 ]
-#: Trained weights need a far lower rate, or so short a run ends worse than it began.
-SHORT_FROM_TRAINED = ["--lr=0.0002"]
+#: Trained weights go on at a tenth of the rate, under the loss that the shipped ones ended with.
+SHORT_FROM_TRAINED = ["--lr=0.0002", "--plane_weight=0.05"]
 SMOKE = ["--out=runs/{name}-{mode}-smoke", "--epochs=2", "--batch_size=1", "--sequential_first=false"]
 SMOKE_PAIRS = ["--pairs.dataset=generated", "--pairs.shapes=4", "--pairs.points=512", "--pairs.per_epoch=2"]
 SMOKE_SCANS = ["--epoch_steps=2", "--scans.shapes=4", "--scans.validation=1"]

@@ -6,8 +6,10 @@ import torch
 from scipy.spatial import KDTree
 
 from relpu_pyg import ops, upsample
-from relpu_pyg.models import list_pretrained
+from relpu_pyg.models import describe_weights, list_pretrained
+from relpu_pyg.models.checkpoint import weights_path
 
+MODES = {"plain": "baseline", "relpu": "parallel"}
 RING, TUBE = 0.7, 0.3
 #: About a fifth above what was measured: the mean distance from the surface, and the largest hole, times 1,000.
 CEILINGS = {
@@ -34,3 +36,14 @@ def errors(name):
 @pytest.mark.parametrize("name", list_pretrained())
 def test_accuracy(name):
     assert np.less(errors(name), CEILINGS[name]).all()
+
+
+@pytest.mark.parametrize("name", [name for name in list_pretrained() if "surfnet" not in name])
+def test_a_published_backbone_is_what_its_name_says_and_has_its_card(name):
+    kind, backbone = name.split("-")
+    stored = describe_weights(name)
+    assert (stored["model"]["name"], stored["model"]["mode"]) == (backbone, MODES[kind])
+    assert stored["card"]["license"] == "MIT"
+    card = weights_path(name).with_name("MODEL_CARD.md").read_text("utf-8")
+    (row,) = [line for line in card.splitlines() if line.startswith(f"| `{name}` |")]
+    assert f"| {stored['card']['steps']:,} | {stored['card']['cpu_seconds'] / 60:.0f} |" in row

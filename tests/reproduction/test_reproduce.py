@@ -11,12 +11,13 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from relpu_pyg.evaluation import Surface
-from relpu_pyg.models import describe_weights
+from relpu_pyg.models import describe_weights, list_pretrained
 from reproduction import Plan, Run, figures, runs, sets
 from reproduction.effects import paired_difference
 from reproduction.results import Results
 
 main = runpy.run_path(str(Path(__file__).parents[2] / "experiments" / "reproduce.py"))["main"]
+MESHES_DIGEST = "53cb1b3b04d3312a617ffe26d3add87ceb895a3c43fb8b44c40eec6449027ad5"  # Of the 381 training meshes.
 BALL = trimesh.creation.icosphere(2)
 
 
@@ -136,3 +137,16 @@ def test_bad_settings_stop_before_any_training(tmp_path, argument):
     with pytest.raises(SystemExit) as stop:
         main(["--cfg=smoke.yaml", f"--out={tmp_path}/out", f"--root={tmp_path}", argument])
     assert str(stop.value).startswith("error: ") and not (tmp_path / "out").exists()
+
+
+def test_the_queue_finds_the_shipped_weights_and_the_kept_stages(monkeypatch):
+    """A change to the budget or to its digest would orphan hours of training."""
+    plans = []
+    monkeypatch.setitem(main.__globals__, "reproduce", lambda plan, only: plans.append(plan))
+    monkeypatch.setattr(runs, "_describe_data", lambda plan: MESHES_DIGEST)
+    main(["--cfg=shipped.yaml"])
+    stages = [runs.Stage(run, number) for run in plans[0].runs() for number in range(3)]
+    recipes = {runs._recipe(plans[0], stage) for stage in stages}
+    files = [name for name in list_pretrained() if "surfnet" not in name]
+    files += (Path(__file__).parents[2] / plans[0].weights).glob("*.safetensors")
+    assert files and {describe_weights(file)["card"]["recipe"] for file in files} <= recipes
