@@ -15,6 +15,12 @@ RING, TUBE = 0.7, 0.3
 CEILINGS = {
     "relpu-surfnet": (0.11, 48),
     "relpu-surfnet-fast": (0.105, 54),
+    "plain-mpu": (1.8, 62),
+    "relpu-mpu": (1.8, 56),
+    "plain-pugcn": (1.55, 54),
+    "plain-pucrn": (1.3, 52),
+    "plain-punet": (6.1, 64),
+    "relpu-punet": (5.9, 66),
 }
 
 
