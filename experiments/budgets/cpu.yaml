@@ -1,4 +1,4 @@
-# What one CPU core can do in about an hour: enough to see each network learn, and too little to rank them.
+# A budget for one CPU core: enough to see each network learn, and too little to rank them.
 out: runs/reproduction-cpu
 budget:
   {epochs: 7, per_epoch: 40, batch_size: 1, patches: 4, inputs: poisson, optimizer: muon, lr: 0.003, lr_decay: null, clip: 0.001}
