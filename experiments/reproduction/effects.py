@@ -29,7 +29,7 @@ def effects(results: Results) -> Iterator[str]:
         "Scan lines": sets.with_inputs(even, plan.test, "lines_2048"),
         "CAD parts": results.cad,
     }
-    yield NOTE
+    yield f"### Where ReLPU helps\n\n{NOTE}"
     for name in plan.backbones:
         seeds = plan.seeds.get(name, 1)
         rows = [["Input", "Control", *ERRORS]]

@@ -18,6 +18,7 @@ CEILINGS = {
     "plain-mpu": (1.8, 62),
     "relpu-mpu": (1.8, 56),
     "plain-pugcn": (1.55, 54),
+    "relpu-pugcn": (1.55, 54),
     "plain-pucrn": (1.3, 52),
     "plain-punet": (6.1, 64),
     "relpu-punet": (5.9, 66),
