@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import trimesh
 
-import relpu_pyg
 from relpu_pyg.cli import main
 
 NAMES = ("02691156.a1", "02691156.b2", "=SUM(1)")
@@ -90,7 +89,7 @@ def test_holdout_reports_the_model_beside_the_baseline(tmp_path, monkeypatch, ca
         assert model == "repeat"
         return np.resize(pos, (num_points, 3))
 
-    monkeypatch.setitem(vars(relpu_pyg), "upsample", repeat)
+    monkeypatch.setattr("relpu_pyg.inference.upsample", repeat)
     scan = np.random.default_rng(0).random((2000, 3)) * [50, 50, 0] + [494_000, 4_877_000, 130]
     np.save(tmp_path / "scan.npy", np.r_[scan, np.full((9, 3), np.nan)])
     command = ["evaluate", "--holdout", str(tmp_path / "scan.npy"), "--model", "repeat"]
