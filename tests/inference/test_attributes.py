@@ -38,6 +38,11 @@ def test_other_floats_are_interpolated_only_on_request(name):
     assert at(name, [359.5, 0.5], interpolate=[name.upper()]) == pytest.approx(287.7)
 
 
+def test_a_mark_in_one_column_leaves_the_others_interpolated():
+    found = at("x", [[0.5, 1.0, 2.5], [1.5, 0.0, -9999]], interpolate=["x"])
+    assert found.tolist() == pytest.approx([0.7, 0.8, 2.5])
+
+
 def test_a_field_to_interpolate_must_exist():
     with pytest.raises(ValueError, match="no field 'hight' to interpolate; the fields are: height"):
         at("height", [1, 2], interpolate=["hight"])

@@ -31,3 +31,8 @@ def test_principal_axes_are_those_that_the_points_were_stretched_along():
     covariance = axes.mT @ torch.tensor([1, 0.5, 1e-4]).double().diag() @ axes
     cosine = (ops.principal_axes(covariance) * axes).sum(2)
     torch.testing.assert_close(cosine.abs(), torch.ones_like(cosine))
+
+
+def test_coincident_points_still_get_a_whole_frame():
+    axes = ops.principal_axes(torch.zeros(1, 3, 3))[0]
+    assert torch.equal(axes @ axes.T, torch.eye(3))
