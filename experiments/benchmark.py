@@ -29,6 +29,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Data
 
 from baseline import make_plain
+from benchmark_sweeps import sweep_case
 from relpu_pyg import create_model, datasets, evaluation, io, list_models, ops, upsample
 from relpu_pyg.geometry.sampling import poisson_sample, sample_surface
 from relpu_pyg.models.checkpoint import list_pretrained
@@ -138,7 +139,9 @@ def preparation(folder: Path) -> Callable[[], Any]:
 def cases() -> dict[str, Case]:
     clouds = [(kind, size) for size in (2048, 100_000) for kind in ("even", "clustered", "lidar")]
     found: dict[str, Case] = {}
-    for model in list_pretrained():
+    for way in ("upsample", "beams", "normals", "interpolation", "folder", "bag"):
+        found |= {f"sweep {way} {rings} rings": partial(sweep_case, way, rings) for rings in (16, 64)}
+    for model in sorted(set(list_pretrained()) - {"relpu-raynet"}):
         inputs = clouds if "surfnet" in model else [("even", 2048), ("even", 20_000)]  # The others are far slower.
         found |= {f"upsample {model} {kind} {n}": partial(in_python, model, kind, n) for kind, n in inputs}
     for name in ("radius", "poisson_disk", "interpolate", "chamfer"):

@@ -31,13 +31,13 @@ def run_commands(page, *, only="relpu "):
 
 
 @pytest.fixture
-def files(tmp_path, monkeypatch, sphere):
+def files(tmp_path, monkeypatch, sphere, sweep):
     """The files and arrays that the manual speaks of, all of one small ellipsoid."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_BACKBONES", dict(registry._BACKBONES))
     axes = [1, 0.8, 0.6]
     sparse, dense, mesh = sphere(256) * axes, sphere(1024) * axes, trimesh.creation.icosphere(2).apply_scale(axes)
-    for folder in ("out", "gt_8192", "poisson_2048", "meshes", "scans", "my_shapes"):
+    for folder in ("out", "gt_8192", "poisson_2048", "meshes", "scans", "my_shapes", "sweeps"):
         Path(folder).mkdir()
     for name in ("cow.off", "part.off", "meshes/cow.off", "my_shapes/cow.off"):
         mesh.export(name)
@@ -45,6 +45,8 @@ def files(tmp_path, monkeypatch, sphere):
         io.write(name, io.Cloud(sparse, {"classification": np.arange(256, dtype=np.uint8) % 4}))
     for name in ("dense.ply", "dense.xyz", "gt_8192/cow.xyz"):
         io.write(name, io.Cloud(dense))
+    for name in ("sweep.pcd", "sweeps/0.pcd"):
+        io.write(name, io.Cloud(sweep(np.linspace(-15, 15, 16), columns=200)[0]))
     shutil.copytree(ROOT / "experiments" / "configs", "experiments/configs")
     return {"sparse": sparse, "pos": sparse, "dense": dense, "pred": dense, "gt": dense, "__name__": __name__}
 
@@ -62,6 +64,7 @@ def test_readme(tmp_path, monkeypatch):
     ("page", "expression", "expected"),
     [
         ("upsampling", "len(dense)", 4000),
+        ("lidar", "dense.fields['ring'].max()", 63),
         ("reuse", "len(graph)", 512),
         ("models", "len(out.pos)", 2000),
         ("backends", "len(dense)", 4000),
@@ -90,6 +93,7 @@ def test_python_examples(files, monkeypatch, page, expression, expected):
         ("datasets", "relpu prepare"),
         ("saliency", "relpu saliency dense"),
         ("upsampling", "relpu upsample scan.laz"),
+        ("lidar", ("relpu upsample sweep", "relpu evaluate", "relpu train")),
         ("training", "relpu train --init"),
     ],
 )

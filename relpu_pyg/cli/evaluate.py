@@ -1,9 +1,14 @@
 """Score upsampled clouds against ground truths and meshes, or test a model on part of your own scan."""
 
 import argparse
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from relpu_pyg.cli._options import add_columns
+
+#: A sweep of up to this many rings keeps every second by default, since every fourth would be unlike any sensor.
+_FEW_RINGS = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pred.add_argument("--no-disks", action="store_true", default=None, help="skip uniformity and NUC, the slow metrics")
     pred.add_argument("--threshold", type=float, help="the F-score's, in ground-truth radii (default: 0.01)")
     holdout = parser.add_argument_group("with --holdout")
-    holdout.add_argument("--model", help="a model's name or weights file (default: relpu-surfnet)")
-    holdout.add_argument("--ratio", type=float, help="keep one point in this many (default: 4)")
+    holdout.add_argument("--model", help="a model's name or weights file (default: as for relpu upsample)")
+    holdout.add_argument(
+        "--ratio", type=float, help="keep one point, or one ring, in this many (default: 4, or 2 rings)"
+    )
     holdout.add_argument("--device", help="where the model runs, such as cpu or cuda")
     add_columns(parser)
     parser.add_argument("--seed", type=int, default=0, help="places the disks, or draws the holdout (default: 0)")
@@ -29,7 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from relpu_pyg import evaluation
     from relpu_pyg.evaluation.distances import THRESHOLD
-    from relpu_pyg.evaluation.files import read_surface_points
 
     for option in ("model", "ratio", "device") if args.pred else ("gt", "mesh", "no_disks", "threshold"):
         if getattr(args, option) is not None:
@@ -51,22 +57,8 @@ def run(args: argparse.Namespace) -> None:
         mean, group, settings = evaluation.mean_scores(rows.values()), "shapes", {"threshold": threshold}
         note = f"threshold: {threshold:g}" if args.gt else ""
     else:
-        from relpu_pyg.inference import upsample  # Only this branch needs torch.
-
-        scan, model = read_surface_points(args.holdout, args.columns)[1], args.model or "relpu-surfnet"
-        ratio = 4 if args.ratio is None else args.ratio
-        methods = {
-            "model": lambda pos, count: upsample(
-                pos, num_points=count, model=model, device=args.device, seed=args.seed
-            ),
-            "midpoint": evaluation.midpoint_upsample,
-        }
-        rows = evaluation.score_holdout(scan, methods, ratio, args.seed)
-        mean, group, settings = None, "methods", {"model": model, "ratio": ratio, "scan_points": len(scan)}
-        note = (
-            f"\n{model} saw {rows['input']['points']:,} of {rows['model']['points']:,} distinct points tested; "
-            f"the scan has {len(scan):,}. Lengths are in the scan's units, and lower is better."
-        )
+        rows, settings, note = _holdout(args)
+        mean, group = None, "methods"
 
     if args.json:
         print(evaluation.to_json(rows, mean, group, seed=args.seed, **settings))
@@ -74,3 +66,33 @@ def run(args: argparse.Namespace) -> None:
         print(evaluation.to_csv(rows, mean))
     else:
         print(f"{evaluation.to_table(rows, mean)}\n{note}".rstrip())
+
+
+def _holdout(args: argparse.Namespace) -> tuple[dict[str, dict[str, float]], dict[str, Any], str]:
+    """The scores, the settings, and a note for the table. A sweep loses whole rings, and other scans points."""
+    from relpu_pyg import evaluation, io
+    from relpu_pyg.evaluation.files import read_surface_points
+    from relpu_pyg.geometry.sweeps import find_sweep
+    from relpu_pyg.inference import upsample
+    from relpu_pyg.inference.networks import SURFACE_MODEL, SWEEP_MODEL
+
+    cloud, scan = read_surface_points(args.holdout, args.columns)
+    sweep = find_sweep(cloud)
+    model = args.model or (SWEEP_MODEL if sweep else SURFACE_MODEL)
+    run = partial(upsample, model=model, device=args.device, seed=args.seed)
+    if sweep:
+        rings = len(sweep.grid.reach)
+        ratio = args.ratio if args.ratio is not None else 4 if rings > _FEW_RINGS else 2
+        methods = {
+            "model": lambda pos, ring, factor: run(io.Cloud(pos, {"ring": ring}), factor).pos,
+            "interpolation": evaluation.interpolate_rings,
+        }
+        rows = evaluation.score_ring_holdout(sweep.to_sensor(cloud.pos), sweep.ring, methods, ratio)
+        seen = f"one ring in {ratio:g} of a sweep of {rings}"
+    else:
+        ratio = 4 if args.ratio is None else args.ratio
+        rivals = {"model": lambda pos, count: run(pos, num_points=count), "midpoint": evaluation.midpoint_upsample}
+        rows = evaluation.score_holdout(scan, rivals, ratio, args.seed)
+        seen = f"{rows['input']['points']:,} of {rows['model']['points']:,} distinct points tested"
+    note = f"\n{model} saw {seen}; the scan has {len(scan):,}. Lengths are in the scan's units, and lower is better."
+    return rows, {"model": model, "ratio": ratio, "scan_points": len(scan)}, note

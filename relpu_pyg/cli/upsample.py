@@ -1,20 +1,29 @@
-"""Make a point cloud, or each one in a folder, denser."""
+"""Make a point cloud, or each one in a folder or a ROS bag, denser."""
 
 import argparse
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from relpu_pyg.cli._options import add_columns
 
-_PATHS_SHOWN = 8
+if TYPE_CHECKING:
+    from relpu_pyg.inference.drives import BagReport
+    from relpu_pyg.inference.folders import Report
+
+_NAMES_SHOWN = 8
+_PASSED_ON = ("ratio", "beams", "seed", "keep_input", "normals", "sensor")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN", help="a point cloud file, or a folder of them")
+    parser.add_argument("input", type=Path, metavar="IN", help="a point cloud file, a folder of them, or a ROS bag")
     parser.add_argument("output", type=Path, metavar="OUT", help="a file, whose suffix sets the format, or a folder")
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--ratio", type=float, default=4, metavar="R", help="times as many points (default: 4)")
     size.add_argument("--points", type=int, metavar="M", help="the number of points to write")
+    size.add_argument("--beams", type=int, metavar="B", help="for a LiDAR sweep: what a sensor of B beams would return")
+    parser.add_argument("--topic", metavar="NAME", help="for a bag: the topic of clouds (default: its only one)")
     parser.add_argument("--keep-input", action="store_true", help="keep the measured points, unchanged, as the first")
     parser.add_argument("--normals", action="store_true", help="add normals, if the input has none")
     parser.add_argument(
@@ -22,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         nargs=3,
         metavar=("X", "Y", "Z"),
-        help="where the cloud was measured from, for normals to face (default: what the file or a sweep's rings show)",
+        help="where the cloud was measured from (default: what the file or a sweep's rings show)",
     )
     add_columns(parser)
     parser.add_argument(
@@ -35,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="for a folder: replace files that no job wrote")
     parser.add_argument("--format", metavar="SUFFIX", help="for a folder: the outputs' format (default: each input's)")
     parser.add_argument(
-        "--model", default="relpu-surfnet", metavar="NAME_OR_FILE", help="the weights (default: relpu-surfnet)"
+        "--model", metavar="NAME_OR_FILE", help="the weights (default: relpu-raynet for a sweep, else relpu-surfnet)"
     )
     parser.add_argument("--device", metavar="D", help="such as cpu or cuda (default: cuda, if there is one)")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="the same seed gives the same points")
@@ -47,34 +56,60 @@ def run(args: argparse.Namespace) -> int:
     source, target = args.input, args.output
     if not source.exists():
         raise FileNotFoundError(f"{source}: no such file or folder")
-    if args.format and not source.is_dir():
-        raise ValueError("--format goes with a folder; a file's format is set by the suffix of OUT")
 
     from relpu_pyg import io
+
+    is_bag = io.is_bag(source)
+    if args.format and (is_bag or not source.is_dir()):
+        raise ValueError("--format goes with a folder; a file's format is set by the suffix of OUT")
+    if args.topic and not is_bag:
+        raise ValueError("--topic goes with a ROS bag: a .bag, .mcap or .db3 file, or a ROS 2 bag's folder")
+
     from relpu_pyg.inference import Upsampler
 
     upsampler = Upsampler(args.model, args.device, args.ray, progress=not args.quiet)
-    options = {name: getattr(args, name) for name in ("ratio", "seed", "keep_input", "normals", "sensor", "columns")}
+    options = {name: getattr(args, name) for name in _PASSED_ON}
     options |= {"num_points": args.points, "interpolate": ",".join(args.interpolate) or ()}
-    if source.is_dir():
-        report = upsampler.folder(source, target, args.format, overwrite=args.overwrite, **options)
-        _list_left_out(report.left_out)
-        for cause in report.failed.values():
-            print("relpu: error:", *cause.split(), file=sys.stderr)
-        summary = f"{len(report.done)} written, {len(report.skipped)} already done, {len(report.failed)} failed"
-        summary += f", {len(report.left_out)} left out" if report.left_out else ""
-        status = 1 if report.failed else 0
+    status = 0
+    if is_bag:
+        summary = _bag_summary(upsampler.bag(source, target, args.topic, **options))
+    elif source.is_dir():
+        report = upsampler.folder(
+            source, target, args.format, overwrite=args.overwrite, columns=args.columns, **options
+        )
+        summary, status = _folder_summary(report), 1 if report.failed else 0
     else:
         target = target / io.writable_name(source).name if target.is_dir() else target
-        summary, status = f"{upsampler.file(source, target, **options):,} points", 0
+        summary = f"{upsampler.file(source, target, columns=args.columns, **options):,} points"
     if not args.quiet:
-        print(f"{target}: {summary}")
+        print(f"{target}: {summary}{_models_used(upsampler.networks.used, args.model)}")
     return status
 
 
-def _list_left_out(left_out: dict[Path, str]) -> None:
-    """One line for each reason, with the first few paths."""
-    for reason in dict.fromkeys(left_out.values()):
-        paths = [str(path) for path in left_out if left_out[path] == reason]
-        more = f" and {len(paths) - _PATHS_SHOWN:,} more" if len(paths) > _PATHS_SHOWN else ""
-        print(f"relpu: warning: left out, as {reason}: {', '.join(paths[:_PATHS_SHOWN])}{more}", file=sys.stderr)
+def _bag_summary(report: "BagReport") -> str:
+    for cause in dict.fromkeys(report.passed.values()):
+        numbers = _first_few([str(number) for number in report.passed if report.passed[number] == cause])
+        print(f"relpu: warning: passed through frame {numbers} of {report.topic}: {cause}", file=sys.stderr)
+    return f"{report.done:,} frames of {report.topic} upsampled, {len(report.passed):,} passed through"
+
+
+def _folder_summary(report: "Report") -> str:
+    for reason in dict.fromkeys(report.left_out.values()):
+        paths = [str(path) for path in report.left_out if report.left_out[path] == reason]
+        print(f"relpu: warning: left out, as {reason}: {_first_few(paths)}", file=sys.stderr)
+    for cause in report.failed.values():
+        print("relpu: error:", *cause.split(), file=sys.stderr)
+    summary = f"{len(report.done)} written, {len(report.skipped)} already done, {len(report.failed)} failed"
+    return summary + (f", {len(report.left_out)} left out" if report.left_out else "")
+
+
+def _first_few(names: list[str]) -> str:
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN))
+
+
+def _models_used(used: Mapping[str, int], chosen: str | None) -> str:
+    """Says which of the default models did the work."""
+    if chosen or not used:
+        return ""
+    counts = [f"{count:,} " * (len(used) > 1) + f"by relpu-{name}" for name, count in sorted(used.items())]
+    return f" ({', '.join(counts)})"

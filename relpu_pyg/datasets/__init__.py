@@ -9,6 +9,7 @@ from relpu_pyg.datasets.pu1k import PU1K
 from relpu_pyg.datasets.sampling import Sampling
 from relpu_pyg.datasets.scanned import SimulatedScans
 from relpu_pyg.datasets.scanobjectnn import ScanObjectNN
+from relpu_pyg.datasets.sweeps import ThinnedSweeps
 
 __all__ = [
     "ABC",
@@ -23,5 +24,6 @@ __all__ = [
     "Sampling",
     "ScanObjectNN",
     "SimulatedScans",
+    "ThinnedSweeps",
     "prepare",
 ]

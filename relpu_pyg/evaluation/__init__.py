@@ -6,6 +6,7 @@ from relpu_pyg.evaluation.files import read_surface, write_mesh
 from relpu_pyg.evaluation.folders import score_folder
 from relpu_pyg.evaluation.holdout import score_holdout
 from relpu_pyg.evaluation.report import CONVENTIONS, to_csv, to_json, to_table
+from relpu_pyg.evaluation.ring_holdout import interpolate_rings, score_ring_holdout
 from relpu_pyg.evaluation.scores import mean_scores, score_shape
 from relpu_pyg.geometry.meshing import Reconstruction, reconstruct
 from relpu_pyg.geometry.surface import Surface
@@ -21,6 +22,7 @@ __all__ = [
     "View",
     "cloud_distances",
     "draw_panels",
+    "interpolate_rings",
     "mean_scores",
     "midpoint_upsample",
     "panels_html",
@@ -28,6 +30,7 @@ __all__ = [
     "reconstruct",
     "score_folder",
     "score_holdout",
+    "score_ring_holdout",
     "score_shape",
     "spacing_cv",
     "to_csv",

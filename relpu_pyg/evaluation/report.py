@@ -25,6 +25,8 @@ CONVENTIONS = {
     "missed": "mean distance from a withheld point to the nearest output point",
     "missed_p95": "the 95th percentile of that distance",
     "off_surface": "mean distance from an output point to the local plane at the nearest withheld point",
+    "stray": "mean distance from an output point to the nearest return of the whole sweep",
+    "phantom": "percentage of the output that lies 2% of the median range in front of the 24 returns around it",
 }
 _TIMES_1000 = {"cd", "hd", "cd_raw", "chamfer", "hausdorff", "p2f", "p2f_std", "uniformity"}
 

@@ -105,6 +105,7 @@ def _on_data(step: Step, data: Data) -> Data:
         del result[key]
     result.pos = torch.from_numpy(dense.pos).to(device)
     for key, values in dense.fields.items():
-        like = nodes.get(key, torch.empty(0, dtype=torch.float32, device=device))  # Added normals have no precedent.
+        added = torch.empty(0, dtype=torch.float32 if values.dtype.kind == "f" else torch.long, device=device)
+        like = nodes.get(key, added)
         result[key] = torch.from_numpy(values).to(like) if isinstance(like, Tensor) else values
     return result

@@ -1,5 +1,6 @@
 """A job's one reading of its input."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -22,7 +23,7 @@ class Intake:
     size: int = 0  # surface points
     aside: int = 0  # points that the file says are not surface
     dropped: int = 0  # points that are not finite
-    has_normals: bool = False  # Normals that are all zero are a placeholder.
+    has_normals: bool = False
     seeds: list[np.ndarray] = field(default_factory=list)  # of the tiling, in the unit of x
     corners: list[np.ndarray] = field(default_factory=list)
 
@@ -49,8 +50,17 @@ class Intake:
         self.corners += [pos.min(0), pos.max(0)]
         self.size += int(surface.sum())
         self.aside += int((~surface).sum())
-        if "normal" in chunk.fields and not self.has_normals:
-            self.has_normals = bool(np.nan_to_num(chunk.fields["normal"]).any())
+        self.has_normals = self.has_normals or has_normals(chunk)
+
+
+def has_normals(cloud: io.Cloud) -> bool:
+    """Normals that are all zero are a placeholder."""
+    return "normal" in cloud.fields and bool(np.nan_to_num(cloud.fields["normal"]).any())
+
+
+def warn_of_dropped(dropped: int, left: int, label: str) -> None:
+    if dropped:
+        warnings.warn(f"{label}dropped {dropped:,} points that are not finite; {left:,} are left", stacklevel=2)
 
 
 def take_in(chunks: Iterable[io.Cloud], store: TileStore) -> Intake:

@@ -14,7 +14,7 @@ from relpu_pyg.geometry.normals import inner_point
 from relpu_pyg.geometry.points import distinct_rows
 from relpu_pyg.geometry.screening import Role, check_surface
 from relpu_pyg.inference.attributes import choose_rules
-from relpu_pyg.inference.intake import Intake
+from relpu_pyg.inference.intake import Intake, warn_of_dropped
 from relpu_pyg.inference.request import MIN_TILE_POINTS, Request
 from relpu_pyg.inference.sensor import face_sensors, find_sensors
 from relpu_pyg.inference.steps import Options, describe_tile, fill_tile
@@ -59,6 +59,7 @@ class Job:
 
     Attributes:
         count: The number of points that `chunks` yields.
+        bounds: About their lowest and highest corner.
         spacing: After `prepare`, a small typical distance between new points.
     """
 
@@ -68,6 +69,7 @@ class Job:
         self.intake, self.request, self.workers = intake, request, workers
         self.label, self.progress = label, progress
         self.count = request.count(intake.size + intake.aside)
+        self.bounds = intake.bounds
         self.surface_count = self.count - intake.aside
         self.rules = choose_rules(intake.like, request.interpolate)
         self.points = TileStore(scratch)
@@ -117,9 +119,7 @@ class Job:
 
     def _warn(self) -> None:
         intake, header = self.intake, self.intake.like.header
-        if intake.dropped:
-            note = f"dropped {intake.dropped:,} points that are not finite; {intake.size + intake.aside:,} are left"
-            warnings.warn(self.label + note, stacklevel=2)
+        warn_of_dropped(intake.dropped, intake.size + intake.aside, self.label)
         if intake.aside and not (header and header.las):  # Elsewhere the classes need not be LAS's.
             note = (
                 f"{intake.aside:,} points are withheld or of LAS's noise classes 7 and 18, and pass through unchanged"

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 NAME, FORMAT_VERSION = ".relpu-done.jsonl", 1
 
@@ -14,6 +15,7 @@ class Record:
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder / NAME
         self.entries: dict[str, list[tuple[list[int], list[int], str]]] = defaultdict(list)
+        self.writing = Lock()
         for line in self.path.read_bytes().splitlines() if self.path.is_file() else ():
             with suppress(ValueError, KeyError, TypeError):  # A kill can cut a line short.
                 entry = json.loads(line)
@@ -35,7 +37,7 @@ class Record:
     def add(self, source: Path, output: Path, recipe: str) -> None:
         stamps = [_stamp(source), _stamp(output)]
         entry = {"format_version": FORMAT_VERSION, "file": self._name(output), "stamps": stamps, "recipe": recipe}
-        with self.path.open("a", encoding="utf-8") as file:
+        with self.writing, self.path.open("a", encoding="utf-8") as file:
             file.write(f"\n{json.dumps(entry)}")  # The break comes first, in case the last line was cut short.
 
     def _name(self, output: Path) -> str:

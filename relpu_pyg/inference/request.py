@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 MAX_RATIO = 1024
 MAX_POINTS = 4_000_000_000
+MAX_BEAMS = 1024
 #: A tile of this size is mostly its own points and not halo, and takes a few hundred megabytes.
 TILE_POINTS = 32_768
 #: A smaller tile would be mostly halo.
@@ -25,6 +26,7 @@ class Request:
     tile_points: int = TILE_POINTS
     interpolate: Sequence[str] = ()
     sensor: Sequence[float] | None = None
+    beams: int | None = None
 
     def __post_init__(self) -> None:
         names = self.interpolate.split(",") if isinstance(self.interpolate, str) else self.interpolate
@@ -36,6 +38,10 @@ class Request:
         points = 1 if self.num_points is None else self.num_points
         if not (isinstance(points, numbers.Integral) and 0 < points <= MAX_POINTS):
             raise ValueError(f"the number of points must be a whole number from 1 to {MAX_POINTS:,}, not {points!r}")
+        if self.beams is not None and not (isinstance(self.beams, numbers.Integral) and 1 < self.beams <= MAX_BEAMS):
+            raise ValueError(f"the number of beams must be a whole number from 2 to {MAX_BEAMS:,}, not {self.beams!r}")
+        if self.beams and self.num_points:
+            raise ValueError("give a number of beams or a number of points, not both")
         if not isinstance(self.seed, numbers.Integral):
             raise ValueError(f"the seed must be a whole number, not {self.seed!r}")
         if self.tile_points < MIN_TILE_POINTS:

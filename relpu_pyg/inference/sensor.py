@@ -6,10 +6,8 @@ import numpy as np
 
 from relpu_pyg import io
 from relpu_pyg.geometry.rings import find_rings
+from relpu_pyg.geometry.sweeps import MAX_SWEEP_POINTS
 from relpu_pyg.inference.intake import Intake
-
-#: No one sweep has more returns: 128 beams of 4,096 rays, with two returns each.
-MAX_SWEEP_POINTS = 2**20
 
 
 def find_sensors(intake: Intake, stated: Sequence[float] | None) -> np.ndarray | None:

@@ -5,33 +5,33 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
-from relpu_pyg.inference import containers, files, folders
-from relpu_pyg.inference.intake import take_in
-from relpu_pyg.inference.job import MEMORY_POINTS, Job
+from relpu_pyg.inference import containers, drives, files, folders
+from relpu_pyg.inference.job import MEMORY_POINTS
+from relpu_pyg.inference.networks import SURFACE_MODEL, SWEEP_MODEL, Networks
 from relpu_pyg.inference.request import Request
-from relpu_pyg.inference.store import TileStore
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.io import Cloud, Columns, as_layout, shared_layout
-from relpu_pyg.models import ReLPU, load_model
+from relpu_pyg.models import ReLPU, SweepBackbone, load_model
 from relpu_pyg.models.checkpoint import weights_path
 
 Points = TypeVar("Points")
 PathLike = str | os.PathLike[str]
-DEFAULT_MODEL = "relpu-surfnet"
 
 
 class Upsampler:
     """A loaded model, for clouds in memory, files and folders. Each method takes the options of `upsample`.
 
     Args:
-        model: The name of shipped weights, a weights file, or a network from `create_model`, which is copied.
+        model: The name of shipped weights, a weights file, or a network from `create_model`, which is copied. By
+            default, a LiDAR sweep goes to `relpu-raynet`, and any other cloud to `relpu-surfnet`.
         device: Where the network runs. By default, CUDA if there is one.
         ray: The address of a Ray cluster to work on, `auto` for the one on this machine, or `local` to start one.
         progress: Whether to show a progress bar for a cloud of several tiles.
@@ -39,19 +39,23 @@ class Upsampler:
 
     def __init__(
         self,
-        model: PathLike | ReLPU = DEFAULT_MODEL,
+        model: PathLike | ReLPU | None = None,
         device: str | torch.device | None = None,
         ray: str | None = None,
         progress: bool = False,
     ) -> None:
-        network = copy.deepcopy(model).eval() if isinstance(model, ReLPU) else load_model(model)
-        self.model = network.requires_grad_(False).to("cpu" if ray else _usable(device))
+        place = torch.device("cpu") if ray else _usable(device)
+        self.model = _frozen(SURFACE_MODEL if model is None else model, place)
+        if isinstance(self.model.backbone, SweepBackbone):
+            self.networks = Networks(None, self.model)
+        else:
+            self.networks = Networks(self.model, _frozen(SWEEP_MODEL, place) if model is None else None)
         self.device, self.ray, self.progress = device, ray, progress
 
     def __call__(self, points: Points, ratio: float = 4, num_points: int | None = None, **options: Any) -> Points:
-        request = Request(ratio, num_points, **options)
+        request, marks = Request(ratio, num_points, **options), isinstance(points, Cloud)
         with self._workers() as workers:
-            return containers.apply(lambda cloud: self._cloud(cloud, request, workers), points, request.normals)
+            return containers.apply(lambda cloud: self._cloud(cloud, request, workers, marks), points, request.normals)
 
     def file(self, source: PathLike, target: PathLike, *, columns: Columns = None, **options: Any) -> int:
         """Upsample the file `source` to `target`, which appears whole or not at all. Returns its number of points.
@@ -60,7 +64,9 @@ class Upsampler:
         """
         request, layout = Request(**options), as_layout(columns)
         with self._workers() as workers:
-            return files.upsample_file(Path(source), Path(target), request, workers, layout, self.progress)
+            return files.upsample_file(
+                Path(source), Path(target), request, self.networks, workers, layout, self.progress
+            )
 
     def folder(
         self,
@@ -82,12 +88,24 @@ class Upsampler:
                 Path(source),
                 Path(target),
                 request,
+                self.networks,
                 workers,
                 suffix=suffix,
                 layout=layout,
                 overwrite=overwrite,
                 progress=self.progress,
             )
+
+    def bag(self, source: PathLike, target: PathLike, topic: str | None = None, **options: Any) -> drives.BagReport:
+        """Copy a ROS bag with the clouds of `topic`, by default its only one, upsampled. Needs the `ros` extra.
+
+        A frame that cannot be upsampled is copied as it is, and listed in the report.
+        """
+        request = Request(**options)
+        self.networks.check(request)
+        with self._workers() as workers:
+            step = partial(self._cloud, request=request, workers=workers, marks=True)
+            return drives.upsample_bag(Path(source), Path(target), topic, step, self.progress)
 
     def _workers(self) -> AbstractContextManager[Workers]:
         if self.ray is None:
@@ -96,11 +114,14 @@ class Upsampler:
 
         return connect(self.ray, self.model, None if self.device is None else str(self.device))
 
-    def _cloud(self, cloud: Cloud, request: Request, workers: Workers) -> Cloud:
+    def _cloud(self, cloud: Cloud, request: Request, workers: Workers, marks: bool) -> Cloud:
+        if sweep := self.networks.find_sweep(cloud, request):
+            if marks:
+                cloud = Cloud(cloud.pos, {"synthetic": np.zeros(len(cloud), bool)} | cloud.fields, cloud.header)
+            return Cloud.concatenate(self.networks.sweep_job(cloud, sweep, request).chunks())
         with tempfile.TemporaryFile() if len(cloud) > MEMORY_POINTS else nullcontext() as scratch:
             parts = (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS))
-            job = Job(take_in(parts, TileStore(scratch)), request, workers, scratch, "", self.progress)
-            job.prepare()
+            job = self.networks.surface_job(parts, request, workers, scratch, "", self.progress)
             return Cloud.concatenate(job.chunks())
 
 
@@ -108,13 +129,14 @@ def upsample(
     points: Points,
     ratio: float = 4,
     num_points: int | None = None,
-    model: PathLike | ReLPU = DEFAULT_MODEL,
+    model: PathLike | ReLPU | None = None,
     device: str | torch.device | None = None,
     seed: int = 0,
     keep_input: bool = False,
     normals: bool = False,
     interpolate: Sequence[str] = (),
     sensor: Sequence[float] | None = None,
+    beams: int | None = None,
 ) -> Points:
     """A denser cloud of the same surface, in the same frame and units, as the same kind of object.
 
@@ -125,7 +147,8 @@ def upsample(
             the points are carried to the new ones. float32 becomes float64 where it could not hold them apart.
         ratio: Each cloud gets exactly `round(ratio * N)` points. Above 1, and at most 1,024.
         num_points: The number of points for each cloud, in place of `ratio`.
-        model: The name of shipped weights, a weights file, or a network from `create_model`.
+        model: The name of shipped weights, a weights file, or a network from `create_model`. By default, a LiDAR
+            sweep goes to `relpu-raynet`, which keeps the measured points, and any other cloud to `relpu-surfnet`.
         device: Where the network runs. By default, CUDA if there is one, but the CPU in a DataLoader's worker.
             Tensors return to their own device.
         seed: The same seed gives the same points.
@@ -135,9 +158,12 @@ def upsample(
             nearest input point.
         sensor: Where the cloud was measured from, which added normals then face. By default that is what an `io.Cloud`
             says, or the origin if the points are a LiDAR sweep about it.
+        beams: For a LiDAR sweep, in place of `ratio`: give just what a sensor of this many beams would return.
     """
     if isinstance(model, ReLPU):
         upsampler = Upsampler(model, device)
+    elif model is None:
+        upsampler = _loaded(None, 0, device or _default_device())
     else:
         path = weights_path(model).resolve()
         upsampler = _loaded(path, path.stat().st_mtime_ns, device or _default_device())
@@ -150,12 +176,18 @@ def upsample(
         normals=normals,
         interpolate=interpolate,
         sensor=sensor,
+        beams=beams,
     )
 
 
 @lru_cache(4)
-def _loaded(path: Path, modified: int, device: str | torch.device | None) -> Upsampler:
+def _loaded(path: Path | None, modified: int, device: str | torch.device | None) -> Upsampler:
     return Upsampler(path, device)
+
+
+def _frozen(model: PathLike | ReLPU, device: torch.device) -> ReLPU:
+    network = copy.deepcopy(model).eval() if isinstance(model, ReLPU) else load_model(model)
+    return network.requires_grad_(False).to(device)
 
 
 def _default_device() -> torch.device:

@@ -11,6 +11,8 @@ from relpu_pyg.models import ReLPU
 
 #: More tiles than this at once would take more memory than a small machine has.
 MAX_THREADS = 4
+#: A sweep takes a tenth of a tile's memory, so more of them can be under way.
+MAX_FRAMES = 32
 
 
 class Workers:
@@ -29,17 +31,22 @@ class Workers:
 
     def map(self, step: Callable[..., Any], tasks: Iterable[tuple[Any, ...]], count: int) -> Iterator[Any]:
         """The results of the `count` tasks, in order. Only a few tasks are in memory at a time."""
-        threads = torch.get_num_threads()
-        if count == 1 or threads == 1 or not next(self.model.parameters()).is_cpu:
+        if count == 1 or torch.get_num_threads() == 1 or not next(self.model.parameters()).is_cpu:
             yield from (step(self.model, *task) for task in tasks)
             return
-        width = min(threads, MAX_THREADS)
-        pool = ThreadPoolExecutor(width, initializer=torch.set_num_threads, initargs=(threads // width,))
-        try:
-            yield from in_order((pool.submit(step, self.model, *task) for task in tasks), width + 1)
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+        yield from side_by_side(lambda task: step(self.model, *task), tasks, MAX_THREADS)
+
+
+def side_by_side(work: Callable[[Any], Any], items: Iterable[Any], most: int) -> Iterator[Any]:
+    """`map(work, items)` for up to `most` items at once, which share out torch's threads."""
+    threads = torch.get_num_threads()
+    width = min(threads, most)
+    pool = ThreadPoolExecutor(width, initializer=torch.set_num_threads, initargs=(threads // width,))
+    try:
+        yield from in_order((pool.submit(work, item) for item in items), width + 1)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(threads)
 
 
 def in_order(futures: Iterable[Future], ahead: int) -> Iterator[Any]:

@@ -38,7 +38,7 @@ def from_array(array: np.ndarray, layout: Layout | None) -> Cloud:
     with np.errstate(invalid="ignore"):  # A packed colour can have the bits of a signalling NaN.
         cloud = _columns.from_untyped(_unnamed.name_columns(table, layout, first_row), table.T)
     if array.ndim == 3 and len(array) > 1:
-        cloud.header = Header(sensors=_frames.camera_position(cloud.pos.reshape(*array.shape[:2], 3)))
+        cloud.header = _frames.organised(cloud.pos, len(array))
     return cloud
 
 

@@ -2,10 +2,20 @@
 
 import numpy as np
 
+from relpu_pyg.io.cloud import Header
+
 #: In a frame, the rays of a column part by less than this share of the field of view, lens distortion included.
 _WANDER = 0.02
 #: The depth, across and down axes of the optical frame, and of ROS's camera frame.
 _CONVENTIONS = ((2, 0, 1), (0, 1, 2))
+
+
+def organised(pos: np.ndarray, rows: int) -> Header:
+    """What it says of the sensor that `pos [N, 3]` came in so many `rows`: a camera's place, or perhaps its rings."""
+    if not 1 < rows < len(pos) or len(pos) % rows:
+        return Header()
+    camera = camera_position(pos.reshape(rows, -1, 3))
+    return Header(sensors=camera, rows=rows if camera is None else None)
 
 
 def camera_position(pos: np.ndarray) -> np.ndarray | None:

@@ -21,6 +21,7 @@ class Header:
     structured: bool = False  # NPY: the array has named columns
     sweep_width: int | None = None  # .bin: KITTI's four columns, or nuScenes' five
     sensors: np.ndarray | None = None  # [S, 3]: where each `scan_id` was measured from, or NaN if that is not known
+    rows: int | None = None  # of an organised cloud that is no camera's frame
 
 
 @dataclass(eq=False)

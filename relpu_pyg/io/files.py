@@ -123,9 +123,24 @@ def writable_name(path: Path, suffix: str | None = None) -> Path:
     return path.with_suffix(suffix or (path.suffix if path.suffix.lower() in WRITABLE else ".ply"))
 
 
+def is_bag(path: PathLike) -> bool:
+    """Whether the path is a ROS bag: a file of one, or the folder of a ROS 2 bag."""
+    path = Path(path)
+    if path.is_dir():
+        return (path / "metadata.yaml").is_file() and any(chain(path.glob("*.db3*"), path.glob("*.mcap*")))
+    return path.suffix.lower() in (".bag", ".mcap", ".db3")
+
+
 def marks_synthetic(path: PathLike) -> bool:
     """Whether the format has a flag of its own for the field `synthetic`."""
     return _format(path) == "las"
+
+
+def has_room(path: PathLike, field: str) -> bool:
+    """Whether the format can take `field` without upsetting a program that reads it."""
+    name = Path(path).name.lower()
+    names_fields = _format(path) in ("las", "ply", "pcd", "npz", "hdf5") or name.endswith(".csv")
+    return names_fields or (field == "ring" and name.endswith(".pcd.bin"))
 
 
 def estimate_size(path: PathLike, cloud_like: Cloud, count: int) -> int:

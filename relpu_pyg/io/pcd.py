@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from relpu_pyg.io import _color, _columns, _frames, _numbers, _table
 from relpu_pyg.io._names import AXES, VECTORS
-from relpu_pyg.io.cloud import Cloud, Header, Stream
+from relpu_pyg.io.cloud import Cloud, Stream
 from relpu_pyg.io.errors import FileError
 
 _PADDING = "_"
@@ -53,16 +54,10 @@ def read(path: Path) -> Cloud:
         elif not name.startswith(f"{_PADDING} "):
             columns[name] = values
     cloud = _columns.from_columns(columns)
-    cloud.header = Header(viewpoint=description.viewpoint, sensors=_sensors(cloud.pos, description))
+    cloud.header = replace(_frames.organised(cloud.pos, description.height), viewpoint=description.viewpoint)
+    if description.viewpoint != _NO_POSE:  # Every file has a viewpoint, so the default one says nothing.
+        cloud.header = replace(cloud.header, sensors=np.array([description.viewpoint[:3]]))
     return cloud
-
-
-def _sensors(pos: np.ndarray, description: _Description) -> np.ndarray | None:
-    """Every file has a viewpoint, so the default one says nothing by itself."""
-    if description.viewpoint != _NO_POSE:
-        return np.array([description.viewpoint[:3]])
-    is_organised = 1 < description.height < len(pos) and len(pos) % description.height == 0
-    return _frames.camera_position(pos.reshape(description.height, -1, 3)) if is_organised else None
 
 
 def _read_header(file: BinaryIO) -> _Description:

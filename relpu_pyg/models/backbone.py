@@ -9,6 +9,7 @@ from torch_geometric.data import Data
 
 from relpu_pyg import ops
 from relpu_pyg.models.passes import Network, fill_by_passes
+from relpu_pyg.models.rays import Hits, NewRings, Rays
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Views
 from relpu_pyg.nn import plane_distance, staged_chamfer
@@ -76,3 +77,17 @@ class Backbone(nn.Module):
     def resolved_options(self) -> dict[str, Any]:
         """Options for a weights file to record, beyond those that were given and the defaults that are plain values."""
         return {}
+
+
+class SweepBackbone(Backbone):
+    """A network that reads a LiDAR sweep as rays, and nothing else. It defines these two methods in place of others."""
+
+    patch_size = None
+
+    def cast(self, rays: Rays, new: NewRings) -> Hits:
+        """What the rays of the new rings meet."""
+        raise NotImplementedError
+
+    def sweep_loss(self, data: Data) -> dict[str, Tensor]:
+        """As `loss`, on a batch of `datasets.ThinnedSweeps`."""
+        raise NotImplementedError

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
 
-from relpu_pyg.models.backbone import Backbone
+from relpu_pyg.models.backbone import Backbone, SweepBackbone
 from relpu_pyg.models.dual_encoder import Mode
 from relpu_pyg.models.relpu import ReLPU
 from relpu_pyg.models.views import Fusion
@@ -27,9 +27,10 @@ def register_backbone(name: str) -> Callable[[B], B]:
     return register
 
 
-def list_models() -> list[str]:
-    """The names that `create_model` and `create_encoder` take."""
-    return sorted({*_BACKBONES, *entry_points(group=ENTRY_POINTS).names})
+def list_models(sweeps: bool = False) -> list[str]:
+    """The backbones of any cloud, for `create_model` and `create_encoder`; or with `sweeps`, those of LiDAR sweeps."""
+    of_sweeps = {name for name, backbone in _BACKBONES.items() if issubclass(backbone, SweepBackbone)}
+    return sorted(of_sweeps if sweeps else {*_BACKBONES, *entry_points(group=ENTRY_POINTS).names} - of_sweeps)
 
 
 def backbone_class(name: str) -> type[Backbone]:
@@ -40,7 +41,7 @@ def backbone_class(name: str) -> type[Backbone]:
             if isinstance(offered, type) and issubclass(offered, Backbone):
                 _BACKBONES.setdefault(name, offered)
     if name not in _BACKBONES:
-        raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(list_models())}")
+        raise ValueError(f"unknown backbone {name!r}; choose from {', '.join(list_models() + list_models(True))}")
     return _BACKBONES[name]
 
 

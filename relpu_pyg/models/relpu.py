@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 from relpu_pyg import ops
 from relpu_pyg.geometry.screening import Role, screen
 from relpu_pyg.models.allotment import Allotment, CellSizes, allot
-from relpu_pyg.models.backbone import Backbone, Output
+from relpu_pyg.models.backbone import Backbone, Output, SweepBackbone
 from relpu_pyg.models.dual_encoder import DualEncoder, Mode
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Fusion, PatchViews, Views, in_spacings, patch_views, whole_views
@@ -65,6 +65,8 @@ class ReLPU(nn.Module):
 
     def views(self, pos: Tensor, batch: Tensor | None = None, seed: int = 0, patches: Tensor | None = None) -> Views:
         """The two views of the clouds; the arguments are those of `forward`."""
+        if isinstance(self.backbone, SweepBackbone):
+            raise ValueError(f"{self.config['name']} reads rays, not clouds: use `upsample`, or its backbone's `cast`")
         batch = _or_one_cloud(batch, pos)
         if patches is not None and self.backbone.patch_size is None:
             raise ValueError(f"{self.config['name']} reads whole clouds, not patches")
@@ -80,6 +82,8 @@ class ReLPU(nn.Module):
 
         After `transforms.Patches`, `target` holds an equal run of rows for each patch, and needs no batch vector.
         """
+        if isinstance(self.backbone, SweepBackbone):
+            return self.backbone.sweep_loss(data)
         patches = _patches_of(data)
         views = self.views(data.pos, data.batch, seed, patches)
         if patches is not None:

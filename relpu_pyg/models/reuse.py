@@ -8,7 +8,7 @@ from torch import nn
 from relpu_pyg.models.checkpoint import list_pretrained, load_model
 from relpu_pyg.models.dual_encoder import DualEncoder
 from relpu_pyg.models.encoder import Encoder
-from relpu_pyg.models.registry import backbone_class, create_model
+from relpu_pyg.models.registry import backbone_class, create_model, list_models
 from relpu_pyg.models.relpu import ReLPU
 
 
@@ -24,6 +24,8 @@ def create_encoder(
             weights for `x` then start at zero, and so the output starts as that of the trained encoder.
         options: Those of `create_model`, for an untrained encoder.
     """
+    if name in list_models(sweeps=True):
+        raise ValueError(f"the encoder of {name} reads the rays of a sweep, not clouds")
     if in_channels < 0:
         raise ValueError(f"in_channels must be 0 or more, not {in_channels}")
     if pretrained and options:

@@ -6,13 +6,18 @@ from pathlib import Path
 
 from jsonargparse import ArgumentError, ArgumentParser
 
-from relpu_pyg.models import describe_weights, list_pretrained
+from relpu_pyg.models import describe_weights, list_models, list_pretrained
 from relpu_pyg.training.config import TrainConfig
 from relpu_pyg.training.pairs import lacks_pu1k
 
 #: A short, gentle run on the user's files alone.
 FINE_TUNE = ["--out=runs/finetuned", "--epochs=4", "--lr=0.0005", "--weight_decay=0"]
-FINE_TUNE_SCANS = ["--epoch_steps=75", "--scans.shapes=0", "--scans.validation=24"]
+FINE_TUNE_DATA = {
+    "pairs.dataset": ["--pairs.dataset=generated"],
+    "scans.meshes": ["--epoch_steps=75", "--scans.shapes=0", "--scans.validation=24"],
+    # The user's sweeps teach only gaps wider than their own. Simulated ones keep up the narrower.
+    "sweeps.folder": ["--epoch_steps=250", "--batch_size=4", "--sweeps.simulated=0.2"],
+}
 #: In place of the paper's recipe where there is no PU1K. ReLPU around PUCRN, the dearest, takes under 15 minutes.
 SHORT = [
     *("--pairs.dataset=generated", "--pairs.shapes=128", "--pairs.validation=8", "--pairs.inputs=poisson"),
@@ -22,8 +27,11 @@ SHORT = [
 #: Trained weights go on at a tenth of the rate, under the loss that the shipped ones ended with.
 SHORT_FROM_TRAINED = ["--lr=0.0002", "--plane_weight=0.05"]
 SMOKE = ["--out=runs/{name}-{mode}-smoke", "--epochs=2", "--batch_size=1", "--sequential_first=false"]
-SMOKE_PAIRS = ["--pairs.dataset=generated", "--pairs.shapes=4", "--pairs.points=512", "--pairs.per_epoch=2"]
-SMOKE_SCANS = ["--epoch_steps=2", "--scans.shapes=4", "--scans.validation=1"]
+SMOKE_DATA = {
+    "pairs.dataset": ["--pairs.dataset=generated", "--pairs.shapes=4", "--pairs.points=512", "--pairs.per_epoch=2"],
+    "scans.meshes": ["--epoch_steps=2", "--scans.shapes=4", "--scans.validation=1"],
+    "sweeps.folder": ["--epoch_steps=2", "--sweeps.validation=1"],
+}
 
 
 def read_config(
@@ -36,7 +44,7 @@ def read_config(
     """The YAML file `cfg`, or else the settings that fine-tune `init`; then `smoke`, `data` and `overrides`, in turn.
 
     Args:
-        data: The user's own shapes, which become `scans.meshes` or `pairs.dataset`, as the network needs.
+        data: The user's own shapes, which become `scans.meshes`, `pairs.dataset` or `sweeps.folder`.
         overrides: Arguments such as `--model.mode baseline`.
     """
     if cfg:
@@ -44,18 +52,19 @@ def read_config(
             raise FileNotFoundError(f"{cfg} is not a file")
         args = [f"--cfg={cfg}"]
     elif init and data:
-        args = FINE_TUNE + (["--pairs.dataset=generated"] if describe_weights(init)["patch_size"] else FINE_TUNE_SCANS)
+        args = FINE_TUNE + FINE_TUNE_DATA[_data_key(init)]
     else:
         raise ValueError(
             "give --init WEIGHTS and --data FOLDER to fine-tune, or --cfg FILE to train from a recipe, "
             "such as those in experiments/configs"
         )
-    paired = _parse(args).pairs is not None
+    recipe = _parse(args)
+    key = "pairs.dataset" if recipe.pairs else "sweeps.folder" if recipe.sweeps else "scans.meshes"
     given = []
     if smoke:
-        given += SMOKE + (SMOKE_PAIRS if paired else SMOKE_SCANS)
+        given += SMOKE + SMOKE_DATA[key]
     if data:
-        given.append(f"--{'pairs.dataset' if paired else 'scans.meshes'}={Path(data).absolute()}")
+        given.append(f"--{key}={Path(data).absolute()}")
     if init:
         given.append(f"--init={init}")
     given += overrides
@@ -63,6 +72,14 @@ def read_config(
     if config.pairs and lacks_pu1k(config.pairs):
         return _parse([*args, *_short_run(config), *given, "--pairs.dataset=generated"])
     return config
+
+
+def _data_key(weights: str | Path) -> str:
+    """The setting that names the data which the weights' network trains on."""
+    stored = describe_weights(weights)
+    if stored["patch_size"]:
+        return "pairs.dataset"
+    return "sweeps.folder" if stored["model"]["name"] in list_models(sweeps=True) else "scans.meshes"
 
 
 def _short_run(config: TrainConfig) -> list[str]:

@@ -89,6 +89,25 @@ class PairConfig:
 
 
 @dataclass
+class SweepConfig:
+    """LiDAR sweeps with some rings withheld, which `raynet` trains on.
+
+    Args:
+        folder: Files of one sweep each. One in 8 is held out for validation. Without any, all are simulated.
+        simulated: The share of the samples that come from generated streets, rooms and fields.
+        validation: The number of validation samples.
+    """
+
+    folder: str | None = None
+    simulated: float = 0.5
+    validation: int = 48
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.simulated <= 1 or self.validation < 0:
+            raise ValueError("sweeps.simulated must be from 0 to 1, and validation 0 or more")
+
+
+@dataclass
 class ScoreConfig:
     """What `experiments/run.py` scores the weights on. By default, the data set's test split or validation shapes.
 
@@ -123,10 +142,11 @@ class TrainConfig:
             same settings, as in the paper.
         scans: The data, unless `pairs` is set.
         pairs: The data of a published backbone.
+        sweeps: The data of a backbone of LiDAR sweeps.
         columns: The layout of the tables among the data's files, such as `x,y,z,intensity`.
         test: The data that is scored after training.
         epochs: The number of epochs. Validation and a checkpoint follow each.
-        epoch_steps: Steps in an epoch of simulated scans.
+        epoch_steps: Steps in an epoch of simulated scans, or of sweeps.
         batch_size: Clouds in a batch.
         accumulate: Batches whose gradients are averaged for one step. It divides a step's memory by as much.
         precision: `float32`, or `bfloat16` for the matrix products on hardware that computes in it. The weights, the
@@ -175,6 +195,7 @@ class TrainConfig:
     cooldown: float = 0.7
     columns: str | None = None
     plane_weight: float = 0.0
+    sweeps: SweepConfig | None = None
 
     def __post_init__(self) -> None:
         if min(self.epochs, self.epoch_steps, self.batch_size, self.accumulate, self.devices, self.num_nodes) < 1:

@@ -12,8 +12,9 @@ from lightning import Trainer, seed_everything
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
-from relpu_pyg.models import ReLPU, create_model, load_model, warm_start
+from relpu_pyg.models import ReLPU, SweepBackbone, create_model, load_model, warm_start
 from relpu_pyg.training.config import TrainConfig
+from relpu_pyg.training.epochs import EpochData
 from relpu_pyg.training.folder import RunFolder
 from relpu_pyg.training.hardware import choose_accelerator
 from relpu_pyg.training.module import UpsamplingTask
@@ -21,6 +22,7 @@ from relpu_pyg.training.pairs import PatchData, resolve
 from relpu_pyg.training.progress import Progress, say
 from relpu_pyg.training.scans import ScanData
 from relpu_pyg.training.state import SafeCheckpointIO
+from relpu_pyg.training.sweeps import SweepData
 
 
 def train(config: TrainConfig) -> Path:
@@ -33,7 +35,7 @@ def train(config: TrainConfig) -> Path:
         start = start or (None if resumed or config.init else str(_train_sequential(config)))
     seed_everything(config.seed, verbose=False)
     model = _model(replace(config, warm_start=start), folder.weights if resumed else None)
-    data = PatchData(config, model) if config.pairs else ScanData(config, model)
+    data = _data(config, model)
     with _lightning():
         trainer = Trainer(
             accelerator=choose_accelerator(config.accelerator),
@@ -72,6 +74,16 @@ def _model(config: TrainConfig, resumed_weights: Path | None) -> ReLPU:
     if config.warm_start:
         warm_start(model, config.warm_start)
     return model
+
+
+def _data(config: TrainConfig, model: ReLPU) -> EpochData:
+    if isinstance(model.backbone, SweepBackbone):
+        if config.pairs or config.scans.meshes:
+            raise ValueError(f"{model.config['name']} trains on LiDAR sweeps: set sweeps.folder, not pairs or scans")
+        return SweepData(config)
+    if config.sweeps:
+        raise ValueError(f"{model.config['name']} does not train on LiDAR sweeps: remove `sweeps`")
+    return PatchData(config, model) if config.pairs else ScanData(config, model)
 
 
 def _logger(config: TrainConfig) -> TensorBoardLogger:

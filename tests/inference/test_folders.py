@@ -38,7 +38,7 @@ def test_a_folder_carries_on_past_a_bad_file_and_resumes(sphere, tmp_path, capsy
     def summary(*args):
         status = run(source, target, *args)
         out, err = capsys.readouterr()
-        return status, out.split(": ")[1].strip(), "a.xyz" in err
+        return status, out.split(": ")[1].strip().removesuffix(" (by relpu-surfnet)"), "a.xyz" in err
 
     assert summary() == (1, "1 written, 0 already done, 1 failed", True)
     np.savetxt(source / "a.xyz", sphere(50))

@@ -78,6 +78,15 @@ def test_the_loss_is_the_same_on_an_accelerator(name, sphere):
     assert loss.item() == pytest.approx(expected, rel=1e-3)
 
 
+def test_a_sweep_is_the_same_on_an_accelerator(sweep):
+    upsampler, pos = Upsampler(device="cpu"), sweep(np.linspace(-15, 15, 16), columns=100)[0]
+    expected = upsampler(pos)
+    with Accelerator():
+        upsampler.networks.sweep = moved(upsampler.networks.sweep)
+        found = upsampler(pos)
+    assert np.quantile(cKDTree(expected).query(found)[0], 0.9) < 1e-3
+
+
 @pytest.mark.parametrize("name", ["relpu-surfnet", "mpu"])
 def test_upsampling_is_the_same_on_an_accelerator(name, sphere):
     torch.manual_seed(0)

@@ -40,12 +40,14 @@ def errors(name):
     return 1000 * off_surface.mean(), 1000 * KDTree(dense).query(torus(4096, 1))[0].max()
 
 
-@pytest.mark.parametrize("name", list_pretrained())
+@pytest.mark.parametrize("name", sorted(set(list_pretrained()) - {"relpu-raynet"}))
 def test_accuracy(name):
     assert np.less(errors(name), CEILINGS[name]).all()
 
 
-@pytest.mark.parametrize("name", [name for name in list_pretrained() if "surfnet" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in list_pretrained() if not name.endswith(("surfnet", "fast", "raynet"))]
+)
 def test_a_published_backbone_is_what_its_name_says_and_has_its_card(name):
     kind, backbone = name.split("-")
     stored = describe_weights(name)

@@ -147,6 +147,6 @@ def test_the_queue_finds_the_shipped_weights_and_the_kept_stages(monkeypatch):
     main(["--cfg=shipped.yaml"])
     stages = [runs.Stage(run, number) for run in plans[0].runs() for number in range(3)]
     recipes = {runs._recipe(plans[0], stage) for stage in stages}
-    files = [name for name in list_pretrained() if "surfnet" not in name]
+    files = [name for name in list_pretrained() if not name.endswith(("surfnet", "fast", "raynet"))]
     files += (Path(__file__).parents[2] / plans[0].weights).glob("*.safetensors")
     assert files and {describe_weights(file)["card"]["recipe"] for file in files} <= recipes

@@ -1,0 +1,70 @@
+"""Which network a cloud goes to."""
+
+from collections import Counter
+from collections.abc import Iterable
+from threading import Lock
+from typing import IO
+
+from relpu_pyg import io
+from relpu_pyg.geometry.sweeps import Sweep, find_sweep
+from relpu_pyg.inference.intake import take_in
+from relpu_pyg.inference.job import Job
+from relpu_pyg.inference.request import Request
+from relpu_pyg.inference.store import TileStore
+from relpu_pyg.inference.sweep_job import SweepJob
+from relpu_pyg.inference.workers import Workers
+from relpu_pyg.models import ReLPU
+
+SURFACE_MODEL, SWEEP_MODEL = "relpu-surfnet", "relpu-raynet"
+NO_SWEEP = "the points are not one sweep of a spinning LiDAR: 8 to 128 rings about the origin, or about --sensor"
+_COUNTING = Lock()
+
+
+class Networks:
+    """A network for LiDAR sweeps, one for all other clouds, or both. `used` counts the clouds of each, by its name."""
+
+    def __init__(self, surface: ReLPU | None, sweep: ReLPU | None) -> None:
+        self.surface, self.sweep = surface, sweep
+        self.used: Counter[str] = Counter()
+
+    @property
+    def sweeps_done(self) -> int:
+        return 0 if self.sweep is None else self.used[self.sweep.config["name"]]
+
+    def check(self, request: Request) -> None:
+        if request.beams and self.sweep is None:
+            raise ValueError(f"--beams needs a model of sweeps, such as {SWEEP_MODEL}")
+
+    def find_sweep(self, cloud: io.Cloud, request: Request) -> Sweep | None:
+        """The cloud's rays, if it is to go to the network for sweeps."""
+        self.check(request)
+        sweep = None if self.sweep is None else find_sweep(cloud, request.sensor)
+        if sweep is None and (request.beams or self.surface is None):
+            raise ValueError(f"{NO_SWEEP}; {'--beams' if request.beams else 'this model'} needs one")
+        return sweep
+
+    def sweep_job(
+        self, cloud: io.Cloud, sweep: Sweep, request: Request, label: str = "", adds_ring: bool = True
+    ) -> SweepJob:
+        assert self.sweep is not None
+        job = SweepJob(cloud, sweep, request, self.sweep, label, adds_ring)
+        self._count(self.sweep)
+        return job
+
+    def surface_job(
+        self,
+        chunks: Iterable[io.Cloud],
+        request: Request,
+        workers: Workers,
+        scratch: IO[bytes] | None,
+        label: str,
+        progress: bool,
+    ) -> Job:
+        job = Job(take_in(chunks, TileStore(scratch)), request, workers, scratch, label, progress)
+        job.prepare()
+        self._count(workers.model)
+        return job
+
+    def _count(self, model: ReLPU) -> None:
+        with _COUNTING:
+            self.used[model.config["name"]] += 1

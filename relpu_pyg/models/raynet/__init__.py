@@ -1,0 +1,5 @@
+"""`raynet`, the backbone for LiDAR sweeps."""
+
+from relpu_pyg.models.raynet.network import RayNet
+
+__all__ = ["RayNet"]
