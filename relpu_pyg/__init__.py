@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from relpu_pyg import datasets, evaluation, io, nn, ops, transforms, visualization
-    from relpu_pyg.inference import Upsampler, upsample
+    from relpu_pyg.inference import Upsampler, clean, upsample
     from relpu_pyg.models import create_encoder, create_model, list_models, register_backbone
 
 __version__ = "0.1.0"
 __all__ = [
     "Upsampler",
+    "clean",
     "create_encoder",
     "create_model",
     "datasets",
@@ -28,6 +29,7 @@ __all__ = [
 _HOMES = {
     "Upsampler": "inference",
     "upsample": "inference",
+    "clean": "inference",
     "create_encoder": "models",
     "create_model": "models",
     "list_models": "models",

@@ -64,6 +64,7 @@ def test_readme(tmp_path, monkeypatch):
     ("page", "expression", "expected"),
     [
         ("upsampling", "len(dense)", 4000),
+        ("cleaning", "len(cleaned), report.points", (256, 256)),
         ("lidar", "dense.fields['ring'].max()", 63),
         ("reuse", "len(graph)", 512),
         ("models", "len(out.pos)", 2000),
@@ -88,6 +89,7 @@ def test_python_examples(files, monkeypatch, page, expression, expected):
     [
         ("results", "relpu "),
         ("evaluation", "relpu "),
+        ("cleaning", "relpu "),
         ("viewing", "relpu view"),
         ("viewing", "relpu mesh"),
         ("datasets", "relpu prepare"),
@@ -103,6 +105,23 @@ def test_commands(files, page, only):
     if page == "evaluation":
         shutil.copy("dense.xyz", "out/cow.xyz")
     run_commands(f"docs/{page}.md", only=only)
+
+
+def test_recipes(files):
+    pytest.importorskip("open3d", exc_type=ImportError)
+    pycolmap = pytest.importorskip("pycolmap")
+    xy = np.indices((20, 20)).reshape(2, -1).T
+    io.write("tile.laz", io.Cloud(np.c_[xy, xy[:, 0] % 2], {"classification": np.uint8(2 + 3 * (xy[:, 0] % 2))}))
+    np.savetxt("part.xyz", np.r_[files["dense"], [[0, 0, 5]]])
+    Path("sparse/0").mkdir(parents=True)
+    pycolmap.synthesize_dataset(pycolmap.SyntheticDatasetOptions(num_points3D=200)).write("sparse/0")
+    run_commands("docs/recipes.md")
+    assert np.sum(io.read("dense.laz").fields["classification"] == 2) == pytest.approx(8 * 18 * 19, rel=0.03)
+    assert io.read("beams64.pcd").fields["ring"].max() == 63
+    assert trimesh.load("part.stl").volume == pytest.approx(4 / 3 * np.pi * 0.8 * 0.6, rel=0.005)
+    assert pycolmap.Reconstruction("dense/0").num_points3D() == 800
+    start = trimesh.load("dense/0/points3D.ply").metadata["_ply_raw"]["vertex"]["data"]
+    assert len(start) == 800 and {"x", "y", "z", "nx", "ny", "nz", "red", "green", "blue"} <= set(start.dtype.names)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -108,5 +108,5 @@ def _error_label(shape: Shape) -> str:
 
 
 def _mesh(title: str, pos: np.ndarray) -> Panel:
-    mesh = reconstruct(pos)
+    mesh = reconstruct(pos, method="ball")
     return Panel(f"{title}\n{mesh.holes:,} holes", mesh.vertices, faces=mesh.faces)

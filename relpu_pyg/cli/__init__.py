@@ -31,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Bad input gets one line on standard error."""
-    args = build_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
+    args = build_parser().parse_args(_with_axes_joined(sys.argv[1:] if argv is None else argv) or ["--help"])
     notice: AbstractContextManager[None] = nullcontext()
     if sys.stderr.isatty() and not getattr(args, "quiet", False):
         from relpu_pyg.cli._compiling import announce_compiling
@@ -47,6 +47,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("relpu: interrupted", file=sys.stderr)
         return 130
+
+
+def _with_axes_joined(words: Sequence[str]) -> list[str]:
+    """argparse would take the `-y` of `--up -y` for an option."""
+    joined: list[str] = []
+    for word in words:
+        joined.append(f"{joined.pop()}={word}" if joined[-1:] == ["--up"] else word)
+    return joined
 
 
 @contextmanager

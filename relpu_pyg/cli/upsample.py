@@ -6,50 +6,56 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relpu_pyg.cli._options import add_columns
+from relpu_pyg.cli._options import add_columns, add_normals, add_running
 
 if TYPE_CHECKING:
     from relpu_pyg.inference.drives import BagReport
     from relpu_pyg.inference.folders import Report
 
 _NAMES_SHOWN = 8
-_PASSED_ON = ("ratio", "beams", "seed", "keep_input", "normals", "sensor")
+_PASSED_ON = ("ratio", "density", "spacing", "beams", "classes", "max_gap", "seed", "keep_input", "normals", "sensor")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN", help="a point cloud file, a folder of them, or a ROS bag")
-    parser.add_argument("output", type=Path, metavar="OUT", help="a file, whose suffix sets the format, or a folder")
-    size = parser.add_mutually_exclusive_group()
-    size.add_argument("--ratio", type=float, default=4, metavar="R", help="times as many points (default: 4)")
-    size.add_argument("--points", type=int, metavar="M", help="the number of points to write")
-    size.add_argument("--beams", type=int, metavar="B", help="for a LiDAR sweep: what a sensor of B beams would return")
-    parser.add_argument("--topic", metavar="NAME", help="for a bag: the topic of clouds (default: its only one)")
-    parser.add_argument("--keep-input", action="store_true", help="keep the measured points, unchanged, as the first")
-    parser.add_argument("--normals", action="store_true", help="add normals, if the input has none")
     parser.add_argument(
-        "--sensor",
-        type=float,
-        nargs=3,
-        metavar=("X", "Y", "Z"),
-        help="where the cloud was measured from (default: what the file or a sweep's rings show)",
+        "input", type=Path, metavar="IN", help="a point cloud file, a folder of them, a COLMAP model or a ROS bag"
     )
-    add_columns(parser)
-    parser.add_argument(
+    parser.add_argument("output", type=Path, metavar="OUT", help="a file, whose suffix sets the format, or a folder")
+
+    amount = parser.add_argument_group("how many points (one of these)").add_mutually_exclusive_group()
+    amount.add_argument("--ratio", type=float, default=4, metavar="R", help="times as many points (default: 4)")
+    amount.add_argument("--points", type=int, metavar="M", help="the number of points to write")
+    amount.add_argument(
+        "--density", type=float, metavar="D", help="fill up to D points for each unit of area, in the file's units"
+    )
+    amount.add_argument("--spacing", type=float, metavar="S", help="fill up to one point in each S by S")
+    amount.add_argument(
+        "--beams", type=int, metavar="B", help="for a LiDAR sweep: what a sensor of B beams would return"
+    )
+
+    where = parser.add_argument_group("where they go")
+    where.add_argument(
+        "--classes", metavar="C,C", help="upsample only these classes, such as 2,6; pass the others through"
+    )
+    where.add_argument("--max-gap", type=float, metavar="G", help="leave any void open that is wider than G")
+    where.add_argument("--keep-input", action="store_true", help="keep the measured points, unchanged, as the first")
+
+    fields = parser.add_argument_group("fields")
+    add_normals(fields)
+    add_columns(fields)
+    fields.add_argument(
         "--interpolate",
         action="append",
         default=[],
         metavar="FIELD",
         help="interpolate this field too, instead of copying it from the nearest point; may be repeated",
     )
-    parser.add_argument("--overwrite", action="store_true", help="for a folder: replace files that no job wrote")
-    parser.add_argument("--format", metavar="SUFFIX", help="for a folder: the outputs' format (default: each input's)")
-    parser.add_argument(
-        "--model", metavar="NAME_OR_FILE", help="the weights (default: relpu-raynet for a sweep, else relpu-surfnet)"
-    )
-    parser.add_argument("--device", metavar="D", help="such as cpu or cuda (default: cuda, if there is one)")
-    parser.add_argument("--seed", type=int, default=0, metavar="S", help="the same seed gives the same points")
-    parser.add_argument("--ray", metavar="ADDRESS", help="work on this Ray cluster: HOST:PORT, auto or local")
-    parser.add_argument("--quiet", action="store_true", help="print only warnings and errors")
+
+    many = parser.add_argument_group("folders and bags")
+    many.add_argument("--format", metavar="SUFFIX", help="for a folder: the outputs' format (default: each input's)")
+    many.add_argument("--overwrite", action="store_true", help="for a folder: replace files that no job wrote")
+    many.add_argument("--topic", metavar="NAME", help="for a bag: the topic of clouds (default: its only one)")
+    add_running(parser, "relpu-raynet for a sweep, else relpu-surfnet")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -73,13 +79,13 @@ def run(args: argparse.Namespace) -> int:
     status = 0
     if is_bag:
         summary = _bag_summary(upsampler.bag(source, target, args.topic, **options))
-    elif source.is_dir():
+    elif source.is_dir() and (args.format or not io.is_colmap(source)):
         report = upsampler.folder(
             source, target, args.format, overwrite=args.overwrite, columns=args.columns, **options
         )
         summary, status = _folder_summary(report), 1 if report.failed else 0
     else:
-        target = target / io.writable_name(source).name if target.is_dir() else target
+        target = target / io.writable_name(source).name if target.is_dir() and source.is_file() else target
         summary = f"{upsampler.file(source, target, columns=args.columns, **options):,} points"
     if not args.quiet:
         print(f"{target}: {summary}{_models_used(upsampler.networks.used, args.model)}")

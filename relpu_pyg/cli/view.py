@@ -5,6 +5,8 @@ from pathlib import Path
 
 from relpu_pyg.cli._options import add_columns
 
+_OWN_COLORS = ("rgb", "color", "colour")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("clouds", type=Path, nargs="+", metavar="CLOUD", help="such as the input and the output")
@@ -13,8 +15,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     reference.add_argument("--gt", type=Path, help="a reference cloud, drawn last")
     reference.add_argument("--mesh", type=Path, help="a reference mesh, drawn last")
     add_columns(parser)
-    parser.add_argument("--error", action="store_true", help="colour the points by their distance to the reference")
-    parser.add_argument("--up", choices=list("xyz"), help="the vertical axis (default: z or y, by the proportions)")
+    colors = parser.add_mutually_exclusive_group()
+    colors.add_argument(
+        "--color",
+        metavar="NAME",
+        help="height, class, intensity, confidence, new, rgb or any field (default: rgb, or else height)",
+    )
+    colors.add_argument("--error", action="store_true", help="colour the points by their distance to the reference")
+    parser.add_argument(
+        "--up",
+        choices=["x", "y", "z", "-x", "-y", "-z"],
+        help="the direction that is up (default: z or y, by the proportions)",
+    )
     parser.add_argument("--azimuth", type=float, default=25, help="degrees about the up axis (default: 25)")
     parser.add_argument("--elevation", type=float, help="degrees above the horizon (default: 20, or 50 if flat)")
     parser.add_argument("--zoom", type=float, default=1, help="default: 1")
@@ -44,10 +56,16 @@ def run(args: argparse.Namespace) -> None:
     for path, name in zip(paths[:-1] if args.mesh else paths, names, strict=False):
         cloud = read_scan(path, columns=columns)
         color = unit_color(cloud)
-        panels.append(Panel(f"{name}\n{len(cloud):,} points", cloud.pos, color=PLAIN if color is None else color))
+        fields = {field: values for field, values in cloud.fields.items() if field != "color"}
+        title = f"{name}\n{len(cloud):,} points"
+        panels.append(Panel(title, cloud.pos, color=PLAIN if color is None else color, fields=fields))
     if args.mesh:
         surface = read_surface(args.mesh)
         panels.append(Panel(f"{names[-1]}\n{len(surface.faces):,} triangles", surface.vertices, faces=surface.faces))
+    has_color = any(panel.color is not PLAIN for panel in panels)
+    if args.color in _OWN_COLORS and not has_color:
+        raise ValueError("the clouds have no colours of their own; try --color height")
+    color_by = None if args.error or args.color in _OWN_COLORS else args.color or (None if has_color else "height")
     if args.error:
         panels[-1].color = (0.8, 0.8, 0.8)
         for panel in panels[:-1]:
@@ -56,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
     label = f"distance to the {'surface' if args.mesh else 'nearest reference point'}"
     with io.writing(args.output), atomic_path(args.output) as scratch:
         if args.output.suffix.lower() == ".html":
-            scratch.write_text(panels_html(panels, view, label=label), encoding="utf-8")
+            scratch.write_text(panels_html(panels, view, label=label, color=color_by), encoding="utf-8")
         else:
-            draw_panels([panels], view, label=label, pixels=args.pixels).savefig(scratch)
+            draw_panels([panels], view, label=label, pixels=args.pixels, color=color_by).savefig(scratch)
     print(args.output)

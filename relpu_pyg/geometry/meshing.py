@@ -1,97 +1,112 @@
-"""A mesh from a cloud, by ball pivoting (Bernardini et al. 1999) on Open3D."""
+"""A mesh from a cloud."""
 
-from collections import defaultdict
-from types import ModuleType
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from relpu_pyg.geometry.normals import components, inner_point, orient, plane_normals
+from relpu_pyg.geometry import topology
+from relpu_pyg.geometry.normals import sharp_normals
+from relpu_pyg.geometry.pivoting import RADII, pivot
 from relpu_pyg.geometry.points import as_points, distinct_rows, nearest
+from relpu_pyg.geometry.poisson import screened_poisson
+from relpu_pyg.geometry.sides import orient
 
 NEIGHBORS = 12
-RADII = (1.2, 1.8, 3.0)  # times the spacing; a smaller first ball leaves more holes, a larger one more unused points
 MAX_POINTS = 5_000_000
+MAX_RADIUS = 20  # spacings
+#: Given normals have a side if this share of neighbours agree on it. Those of plane fits often have none.
+ONE_SIDED = 0.9
+#: A point that is this many local spacings from every vertex is not in the mesh.
+UNUSED = 2
 
 
 class Reconstruction(NamedTuple):
     """A mesh from `reconstruct`, with the counts that tell how complete it is."""
 
-    vertices: np.ndarray  # [V, 3], the distinct points of the cloud
+    vertices: np.ndarray  # [V, 3]; for balls, the distinct points of the cloud
     faces: np.ndarray  # [F, 3]
-    rows: np.ndarray  # [V], each vertex's row in the cloud
-    radii: tuple[float, ...]
+    rows: np.ndarray  # [V], the row of the cloud's point that is at, or nearest to, each vertex
+    radii: tuple[float, ...]  # of the balls, if any
     holes: int  # loops of open edges; the rim of an open surface is one
     open_edges: int
-    unused: int  # vertices in no face
+    unused: int  # points that the mesh leaves out
+
+    @property
+    def watertight(self) -> bool:
+        return topology.is_watertight(self.faces)
+
+    @property
+    def volume(self) -> float | None:
+        """What it encloses, if it is watertight."""
+        return abs(topology.signed_volume(self.vertices, self.faces)) if self.watertight else None
 
 
-def reconstruct(pos: ArrayLike, radii: tuple[float, ...] | None = None) -> Reconstruction:
-    """Triangulate `pos [N, 3]`. The ball `radii`, in the cloud's units, default to multiples of its spacing."""
+def reconstruct(
+    pos: ArrayLike,
+    radii: Sequence[float] | None = None,
+    *,
+    method: Literal["poisson", "ball"] | None = None,
+    normals: ArrayLike | None = None,
+) -> Reconstruction:
+    """A mesh of `pos [N, 3]`: watertight for a closed shape, and otherwise ending at the data.
+
+    Args:
+        pos: The points.
+        radii: Those of the balls, in the cloud's units. By default they are multiples of its spacing.
+        method: `poisson`, or `ball` pivoting, whose vertices are the points. The default is `ball` only with `radii`.
+        normals: `[N, 3]`. Without them, and where they are zero, planes are fitted.
+    """
+    method = method or ("poisson" if radii is None else "ball")
+    if method not in ("poisson", "ball") or (method == "poisson" and radii is not None):
+        raise ValueError(
+            f"the method must be {'poisson or ball' if radii is None else 'ball, with radii'}, not {method!r}"
+        )
     pos = as_points(pos)
     if len(pos) > MAX_POINTS:
-        raise ValueError(f"ball pivoting takes up to {MAX_POINTS:,} points, not {len(pos):,}; crop or thin the cloud")
+        raise ValueError(f"a mesh takes up to {MAX_POINTS:,} points, not {len(pos):,}; crop or thin the cloud")
+    if normals is not None and np.shape(normals) != pos.shape:
+        raise ValueError(f"the normals must have the points' shape, {list(pos.shape)}, not {list(np.shape(normals))}")
     rows = distinct_rows(pos)
     if len(rows) <= NEIGHBORS:
         raise ValueError(f"a mesh needs more than {NEIGHBORS} distinct points, not {len(rows)}")
-    vertices = pos[rows]
-    distance, index = nearest(vertices, vertices, NEIGHBORS + 1)
-    # The nearest point alone says little on an uneven sample; six make a ring.
-    spacing = float(np.median(distance[:, 1:7].mean(1)))
-    radii = tuple(sorted(radii or (spacing * factor for factor in RADII)))
-    if not all(0 < radius <= 20 * spacing for radius in radii):
-        raise ValueError(f"a radius must be positive and at most 20 times the point spacing, which is {spacing:.3g}")
+    points = pos[rows]
+    distance, index = nearest(points, points, NEIGHBORS + 1)
+    ring = distance[:, 1:7].mean(1)  # The nearest point alone says little on an uneven sample; six make a ring.
+    spacing, center = float(np.median(ring)), points.mean(0)
+    local = (points - center) / spacing
+    normal = _normals(local, index, None if normals is None else np.asarray(normals, float)[rows])
 
-    o3d = _open3d()
-    local = (vertices - vertices.mean(0)) / spacing  # Open3D's tolerances are absolute
-    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(local))
-    # Open3D's own orientation needs a tetrahedralisation, which is slow and fails on a plane.
-    normals = orient(local, plane_normals(local[index]), index[:, 1:], inner_point(local))
-    cloud.normals = o3d.utility.Vector3dVector(normals)
-    balls = o3d.utility.DoubleVector([radius / spacing for radius in radii])
-    faces = np.array(o3d.geometry.TriangleMesh.create_from_point_cloud_ball_pivoting(cloud, balls).triangles, np.int64)
-    if not len(faces):
-        raise ValueError("ball pivoting found no triangle: the points lie on no surface, or the radii are too small")
-    faces = _close_triangles(faces)
-    return Reconstruction(vertices, faces, rows, radii, *count_holes(faces), len(rows) - len(np.unique(faces)))
+    if method == "ball":
+        radii = tuple(sorted(radii or (spacing * factor for factor in RADII)))
+        if not all(0 < radius <= MAX_RADIUS * spacing for radius in radii):
+            raise ValueError(
+                f"a radius must be positive and at most {MAX_RADIUS} times the point spacing, which is {spacing:.3g}"
+            )
+        faces = pivot(local, normal, [radius / spacing for radius in radii])
+        return Reconstruction(
+            points, faces, rows, radii, *topology.count_holes(faces), len(rows) - len(np.unique(faces))
+        )
 
-
-def count_holes(faces: np.ndarray) -> tuple[int, int]:
-    """The number of independent loops of open edges, and the number of such edges. An open edge has one face."""
-    a, b, _ = _open_edges(faces)
-    size = int(faces.max()) + 1
-    return len(a) - size + int(components(a, b, size).max()) + 1, len(a)
-
-
-def _open3d() -> ModuleType:
-    try:
-        import open3d
-    except ImportError as error:
-        raise ImportError(
-            f"meshing needs Open3D ({error}): install the `mesh` extra or `pip install open3d`, "
-            "and on Debian or Ubuntu the packages libegl1 libgl1 libusb-1.0-0"
-        ) from error
-    return open3d
+    # A stray's own ring is huge, and would keep a sheet that the solver has drawn out to it.
+    around = np.median(ring[index], axis=1) / spacing
+    vertices, faces = screened_poisson(local, normal, around)
+    if topology.is_watertight(faces) and topology.signed_volume(vertices, faces) < 0:
+        faces = faces[:, ::-1].copy()
+    unused = int((nearest(vertices, local)[0] > UNUSED * around.clip(1)).sum())
+    sources = rows[nearest(local, vertices)[1]]
+    return Reconstruction(vertices * spacing + center, faces, sources, (), *topology.count_holes(faces), unused)
 
 
-def _open_edges(faces: np.ndarray) -> np.ndarray:
-    """The start, the end and the opposite corner `[3, E]` of each edge that has one face."""
-    corners = np.stack([np.roll(faces, -i, 1).ravel() for i in range(3)]).astype(np.int64)
-    edge = corners[:2].min(0) * (int(faces.max()) + 1) + corners[:2].max(0)
-    _, first, uses = np.unique(edge, return_index=True, return_counts=True)
-    return corners[:, first[uses == 1]]
-
-
-def _close_triangles(faces: np.ndarray) -> np.ndarray:
-    """Fill the holes of three edges, which Open3D leaves where two fronts meet."""
-    edges, linked, added = _open_edges(faces).T.tolist(), defaultdict(set), []
-    for a, b, _ in edges:
-        linked[a].add(b)
-        linked[b].add(a)
-    for a, b, opposite in edges:
-        if b in linked[a] and (third := linked[a] & linked[b] - {opposite}):
-            added.append(face := (b, a, min(third)))
-            for corner in face:
-                linked[corner].difference_update(face)
-    return np.concatenate([faces, np.array(added, np.int64).reshape(-1, 3)])
+def _normals(pos: np.ndarray, index: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+    """Open3D's own orientation needs a tetrahedralisation, which is slow and fails on a plane."""
+    normal = np.zeros_like(pos) if given is None else np.nan_to_num(given, posinf=0, neginf=0)
+    length = np.linalg.norm(normal, axis=1)
+    missing = length == 0
+    normal[~missing] /= length[~missing, None]
+    if missing.any():
+        normal[missing] = sharp_normals(pos, index)[missing]
+    elif np.mean(np.vecdot(normal, normal[index[:, 1]]) > 0) > ONE_SIDED:
+        return normal
+    return orient(pos, normal, index[:, 1:])

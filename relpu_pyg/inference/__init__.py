@@ -1,5 +1,5 @@
-"""Upsampling whole clouds, files and folders."""
+"""Upsampling and cleaning whole clouds, files and folders."""
 
-from relpu_pyg.inference.upsampler import Upsampler, upsample
+from relpu_pyg.inference.upsampler import Upsampler, clean, upsample
 
-__all__ = ["Upsampler", "upsample"]
+__all__ = ["Upsampler", "clean", "upsample"]

@@ -15,8 +15,10 @@ from relpu_pyg.io import Cloud
 Step = Callable[[Cloud], Cloud]
 
 
-def apply(step: Step, points: Any, normals: bool) -> Any:
-    """`step` on each cloud in `points`, as the same kind of object."""
+def apply(step: Step, points: Any, normals: bool, same_rows: bool = False) -> Any:
+    """`step` on each cloud in `points`, as the same kind of object. With the `same_rows`, edges and faces stay."""
+    if same_rows and isinstance(points, Data):
+        return _on_rows(step, points)
     if isinstance(points, Cloud):
         return step(points)
     if isinstance(points, Batch) and "ptr" in points:
@@ -67,6 +69,18 @@ def _on_batch(step: Step, batch: Batch) -> Batch:
             result[key] = torch.cat(parts) if isinstance(values, Tensor) else np.concatenate(parts)
         elif not _is_stale(key) and not (key.endswith("_ptr") and int(values[-1]) == ends[-1]):
             result[key] = values
+    return result
+
+
+def _on_rows(step: Step, data: Data) -> Data:
+    changed, result = _on_data(step, data), copy.copy(data)
+    # A `batch` that is not sorted comes back sorted.
+    rows = slice(None) if data.batch is None else data.batch.argsort(stable=True).argsort()
+    for key in {"pos", "normal"} & set(changed.keys()):
+        result[key] = changed[key][rows]
+        if key not in data and isinstance(data, Batch) and "ptr" in data:  # So that `to_data_list` hands it on.
+            result._slice_dict = result._slice_dict | {key: data._slice_dict["pos"]}
+            result._inc_dict = result._inc_dict | {key: data._inc_dict["pos"]}
     return result
 
 

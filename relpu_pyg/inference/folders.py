@@ -48,6 +48,7 @@ def upsample_folder(
     progress: bool,
 ) -> Report:
     """An output is skipped only if it, its input, the options and the weights are all as they were when it was made."""
+    networks.check(request)
     outputs, left_out, unreadable = pair_files(source, target, suffix)
     report = Report(failed={path: f"{path}: {error.strerror}" for path, error in unreadable.items()}, left_out=left_out)
     target.mkdir(parents=True, exist_ok=True)
@@ -106,7 +107,7 @@ def _frames_together(work: Callable[[Path], None], paths: list[Path], networks: 
 def _recipe(request: Request, layout: io.Layout | None, *models: ReLPU | None) -> str:
     """A digest of all that decides an output, but for its input. Stored records hold it, so it must not drift."""
     options = asdict(request)
-    for later_option in ("interpolate", "sensor", "beams"):
+    for later_option in ("interpolate", "sensor", "beams", "spacing", "density", "max_gap", "classes"):
         if not options[later_option]:
             del options[later_option]
     if layout:

@@ -7,6 +7,7 @@ from typing import IO
 
 from relpu_pyg import io
 from relpu_pyg.geometry.sweeps import Sweep, find_sweep
+from relpu_pyg.inference.cleaning import CleanJob
 from relpu_pyg.inference.intake import take_in
 from relpu_pyg.inference.job import Job
 from relpu_pyg.inference.request import Request
@@ -34,11 +35,19 @@ class Networks:
     def check(self, request: Request) -> None:
         if request.beams and self.sweep is None:
             raise ValueError(f"--beams needs a model of sweeps, such as {SWEEP_MODEL}")
+        if request.needs_fans:
+            self.check_projects("a spacing, a density or a max gap")
+        if request.classes is not None and self.surface is None:
+            raise ValueError(f"choosing classes needs a model of surfaces, such as {SURFACE_MODEL}")
+
+    def check_projects(self, work: str) -> None:
+        if self.surface is None or not self.surface.backbone.projects:
+            raise ValueError(f"{work} needs a model that can move any point onto the surface, such as {SURFACE_MODEL}")
 
     def find_sweep(self, cloud: io.Cloud, request: Request) -> Sweep | None:
         """The cloud's rays, if it is to go to the network for sweeps."""
         self.check(request)
-        sweep = None if self.sweep is None else find_sweep(cloud, request.sensor)
+        sweep = None if self.sweep is None or request.needs_surface else find_sweep(cloud, request.sensor)
         if sweep is None and (request.beams or self.surface is None):
             raise ValueError(f"{NO_SWEEP}; {'--beams' if request.beams else 'this model'} needs one")
         return sweep
@@ -60,10 +69,24 @@ class Networks:
         label: str,
         progress: bool,
     ) -> Job:
-        job = Job(take_in(chunks, TileStore(scratch)), request, workers, scratch, label, progress)
+        job = Job(take_in(chunks, TileStore(scratch), request.classes), request, workers, scratch, label, progress)
         job.prepare()
         self._count(workers.model)
         return job
+
+    def clean_job(
+        self,
+        chunks: Iterable[io.Cloud],
+        request: Request,
+        remove_outliers: bool,
+        workers: Workers,
+        scratch: IO[bytes] | None,
+        label: str,
+        progress: bool,
+    ) -> CleanJob:
+        self.check_projects("cleaning")
+        intake = take_in(chunks, TileStore(scratch), keep_rows=True)
+        return CleanJob(intake, request, remove_outliers, workers, scratch, label, progress)
 
     def _count(self, model: ReLPU) -> None:
         with _COUNTING:

@@ -7,12 +7,14 @@ import torch
 from scipy.spatial import KDTree
 
 from relpu_pyg import ops
-from relpu_pyg.geometry.points import distinct_rows
+from relpu_pyg.geometry.points import distinct_rows, nearest
 
 #: One point in this many is a seed, and a seed's cell is the points nearest to it.
 CELL_POINTS = 24
 #: A point links its cell with those of this many nearest seeds. That makes halos about eight spacings wide.
 LINKS = 7
+#: With this many, a halo reaches across the widest void that `geometry.fans` spans.
+WIDE_LINKS = 40
 
 
 def pick_seeds(pos: np.ndarray, row: np.ndarray) -> np.ndarray:
@@ -20,12 +22,24 @@ def pick_seeds(pos: np.ndarray, row: np.ndarray) -> np.ndarray:
     return pos[ops.row_random(torch.from_numpy(row), -1).numpy() < 1 / CELL_POINTS]
 
 
-class Tiling:
-    """Compact groups of cells, of at most about `size` points each. Only the seeds are held, not the cloud."""
+def areas_around(seeds: np.ndarray) -> np.ndarray:
+    """Roughly, the area for each point about each seed."""
+    if len(seeds) <= LINKS:
+        return np.zeros(len(seeds))
+    return np.pi * nearest(seeds, seeds, [LINKS + 1])[0][:, 0] ** 2 / (LINKS * CELL_POINTS)
 
-    def __init__(self, seeds: np.ndarray, size: int) -> None:
-        seeds = seeds[distinct_rows(seeds)]
-        groups = _bisect(seeds, np.arange(len(seeds)), math.ceil(len(seeds) * CELL_POINTS / size))
+
+class Tiling:
+    """Compact groups of cells, of at most about `size` points each. Only the seeds are held, not the cloud.
+
+    With a `load [S]`, each seed's points count that many times.
+    """
+
+    def __init__(self, seeds: np.ndarray, size: int, load: np.ndarray | None = None, links: int = LINKS) -> None:
+        rows = distinct_rows(seeds)
+        seeds, load = seeds[rows], np.ones(len(rows)) if load is None else load[rows]
+        groups = _bisect(seeds, load, np.arange(len(seeds)), math.ceil(load.sum() * CELL_POINTS / size))
+        self.links = min(links, len(seeds))
         #: Tile t has the cells from `ends[t]` up to `ends[t + 1]`.
         self.ends = np.cumsum([0, *map(len, groups)])
         self.seeds = seeds[np.concatenate(groups)]
@@ -40,7 +54,7 @@ class Tiling:
         """Each point's cell. The links between cells go both ways, so that a sparse region sees a dense one too."""
         if self.tree is None:
             return np.zeros(len(pos), np.int64)
-        near = self.tree.query(pos, LINKS, workers=torch.get_num_threads())[1]
+        near = self.tree.query(pos, self.links, workers=torch.get_num_threads())[1]
         tiles = self.tiles(near)
         point, slot = np.nonzero(tiles != tiles[:, :1])
         ends = np.stack([near[point, 0], near[point, slot]])
@@ -60,10 +74,11 @@ class Tiling:
         return [(int(tiles[rows[0]]), rows) for rows in parts if len(rows)]
 
 
-def _bisect(pos: np.ndarray, rows: np.ndarray, parts: int) -> list[np.ndarray]:
-    if parts <= 1:
+def _bisect(pos: np.ndarray, load: np.ndarray, rows: np.ndarray, parts: int) -> list[np.ndarray]:
+    if parts <= 1 or len(rows) == 1:
         return [rows]
     low, high = np.percentile(pos[rows], [5, 95], axis=0)  # Outliers do not choose the axis.
     rows = rows[pos[rows, (high - low).argmax()].argsort(kind="stable")]
-    cut = len(rows) * (parts // 2) // parts
-    return _bisect(pos, rows[:cut], parts // 2) + _bisect(pos, rows[cut:], parts - parts // 2)
+    ends = load[rows].cumsum()
+    cut = max(1, ends.searchsorted(ends[-1] * (parts // 2) / parts, "right"))
+    return _bisect(pos, load, rows[:cut], parts // 2) + _bisect(pos, load, rows[cut:], parts - parts // 2)

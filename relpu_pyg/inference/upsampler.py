@@ -3,20 +3,21 @@
 import copy
 import os
 import tempfile
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import torch
 from torch.utils.data import get_worker_info
 
 from relpu_pyg.inference import containers, drives, files, folders
+from relpu_pyg.inference.cleaning import CleanReport
 from relpu_pyg.inference.job import MEMORY_POINTS
 from relpu_pyg.inference.networks import SURFACE_MODEL, SWEEP_MODEL, Networks
-from relpu_pyg.inference.request import Request
+from relpu_pyg.inference.request import TILE_POINTS, Request
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.io import Cloud, Columns, as_layout, shared_layout
 from relpu_pyg.models import ReLPU, SweepBackbone, load_model
@@ -107,6 +108,35 @@ class Upsampler:
             step = partial(self._cloud, request=request, workers=workers, marks=True)
             return drives.upsample_bag(Path(source), Path(target), topic, step, self.progress)
 
+    def clean(self, points: Points, *, normals: bool = False, remove_outliers: bool = False, **options: Any) -> Points:
+        """As the function `clean`. The other options are `seed`, `sensor` and `tile_points`."""
+        request = _clean_request(normals, **options)
+
+        def step(cloud: Cloud) -> Cloud:
+            with _in_parts(cloud) as (parts, scratch):
+                job = self.networks.clean_job(parts, request, remove_outliers, workers, scratch, "", self.progress)
+                return Cloud.concatenate(job.chunks())
+
+        with self._workers() as workers:
+            return containers.apply(step, points, normals, same_rows=not remove_outliers)
+
+    def clean_file(
+        self,
+        source: PathLike,
+        target: PathLike,
+        *,
+        columns: Columns = None,
+        normals: bool = False,
+        remove_outliers: bool = False,
+        **options: Any,
+    ) -> CleanReport:
+        """`clean`, from file to file."""
+        request, layout = _clean_request(normals, **options), as_layout(columns)
+        with self._workers() as workers:
+            return files.clean_file(
+                Path(source), Path(target), request, remove_outliers, self.networks, workers, layout, self.progress
+            )
+
     def _workers(self) -> AbstractContextManager[Workers]:
         if self.ray is None:
             return nullcontext(Workers(self.model))
@@ -115,12 +145,12 @@ class Upsampler:
         return connect(self.ray, self.model, None if self.device is None else str(self.device))
 
     def _cloud(self, cloud: Cloud, request: Request, workers: Workers, marks: bool) -> Cloud:
-        if sweep := self.networks.find_sweep(cloud, request):
-            if marks:
-                cloud = Cloud(cloud.pos, {"synthetic": np.zeros(len(cloud), bool)} | cloud.fields, cloud.header)
+        sweep = self.networks.find_sweep(cloud, request)
+        if marks and (sweep or request.area_each):
+            cloud = Cloud(cloud.pos, {"synthetic": np.zeros(len(cloud), bool)} | cloud.fields, cloud.header)
+        if sweep:
             return Cloud.concatenate(self.networks.sweep_job(cloud, sweep, request).chunks())
-        with tempfile.TemporaryFile() if len(cloud) > MEMORY_POINTS else nullcontext() as scratch:
-            parts = (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS))
+        with _in_parts(cloud) as (parts, scratch):
             job = self.networks.surface_job(parts, request, workers, scratch, "", self.progress)
             return Cloud.concatenate(job.chunks())
 
@@ -137,6 +167,10 @@ def upsample(
     interpolate: Sequence[str] = (),
     sensor: Sequence[float] | None = None,
     beams: int | None = None,
+    spacing: float | None = None,
+    density: float | None = None,
+    max_gap: float | None = None,
+    classes: Sequence[int] | None = None,
 ) -> Points:
     """A denser cloud of the same surface, in the same frame and units, as the same kind of object.
 
@@ -159,15 +193,12 @@ def upsample(
         sensor: Where the cloud was measured from, which added normals then face. By default that is what an `io.Cloud`
             says, or the origin if the points are a LiDAR sweep about it.
         beams: For a LiDAR sweep, in place of `ratio`: give just what a sensor of this many beams would return.
+        spacing: In place of `ratio`: the same as a `density` of `1 / spacing**2`.
+        density: In place of `ratio`: keep the input, and fill it up to this many points for each unit of surface area.
+        max_gap: Leave any void open that is wider than this, in the cloud's units.
+        classes: Upsample only the points with these values of `classification`. The others pass through.
     """
-    if isinstance(model, ReLPU):
-        upsampler = Upsampler(model, device)
-    elif model is None:
-        upsampler = _loaded(None, 0, device or _default_device())
-    else:
-        path = weights_path(model).resolve()
-        upsampler = _loaded(path, path.stat().st_mtime_ns, device or _default_device())
-    return upsampler(
+    return _upsampler(model, device)(
         points,
         ratio,
         num_points,
@@ -177,7 +208,50 @@ def upsample(
         interpolate=interpolate,
         sensor=sensor,
         beams=beams,
+        spacing=spacing,
+        density=density,
+        max_gap=max_gap,
+        classes=classes,
     )
+
+
+def clean(
+    points: Points,
+    model: PathLike | ReLPU | None = None,
+    device: str | torch.device | None = None,
+    seed: int = 0,
+    normals: bool = False,
+    remove_outliers: bool = False,
+    sensor: Sequence[float] | None = None,
+) -> Points:
+    """The same rows, in their order and with their attributes, each moved onto the estimated surface.
+
+    Outliers, withheld points, noise classes and rows that are not finite stay as they are. With `remove_outliers`, the
+    outliers are left out. The other arguments are those of `upsample`.
+    """
+    return _upsampler(model, device).clean(
+        points, normals=normals, remove_outliers=remove_outliers, seed=seed, sensor=sensor
+    )
+
+
+def _clean_request(
+    normals: bool, seed: int = 0, sensor: Sequence[float] | None = None, tile_points: int = TILE_POINTS
+) -> Request:
+    return Request(seed=seed, normals=normals, sensor=sensor, tile_points=tile_points)
+
+
+@contextmanager
+def _in_parts(cloud: Cloud) -> Iterator[tuple[Iterator[Cloud], IO[bytes] | None]]:
+    """The cloud in chunks, and a scratch file if it is large."""
+    with tempfile.TemporaryFile() if len(cloud) > MEMORY_POINTS else nullcontext() as scratch:
+        yield (cloud[start : start + MEMORY_POINTS] for start in range(0, len(cloud), MEMORY_POINTS)), scratch
+
+
+def _upsampler(model: PathLike | ReLPU | None, device: str | torch.device | None) -> Upsampler:
+    if isinstance(model, ReLPU):
+        return Upsampler(model, device)
+    path = None if model is None else weights_path(model).resolve()
+    return _loaded(path, path.stat().st_mtime_ns if path else 0, device or _default_device())
 
 
 @lru_cache(4)

@@ -1,5 +1,6 @@
 """Point cloud and mesh files, as numpy arrays. The suffix of a path chooses its format."""
 
+from relpu_pyg.io._colmap_files import is_colmap
 from relpu_pyg.io._names import plain as plain_name
 from relpu_pyg.io.cloud import Cloud, Header
 from relpu_pyg.io.errors import FileError, LayoutError, NoFacesError, NotWrittenError, naming, writing
@@ -12,6 +13,7 @@ from relpu_pyg.io.files import (
     has_room,
     is_bag,
     marks_synthetic,
+    points_files,
     read,
     read_chunks,
     read_mesh,
@@ -44,11 +46,13 @@ __all__ = [
     "estimate_size",
     "has_room",
     "is_bag",
+    "is_colmap",
     "is_surface",
     "list_files",
     "marks_synthetic",
     "naming",
     "plain_name",
+    "points_files",
     "read",
     "read_chunks",
     "read_mesh",

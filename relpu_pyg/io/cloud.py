@@ -22,6 +22,7 @@ class Header:
     sweep_width: int | None = None  # .bin: KITTI's four columns, or nuScenes' five
     sensors: np.ndarray | None = None  # [S, 3]: where each `scan_id` was measured from, or NaN if that is not known
     rows: int | None = None  # of an organised cloud that is no camera's frame
+    colmap: Any = None  # a colmap.Model: the cameras, the images and the points' tracks
 
 
 @dataclass(eq=False)

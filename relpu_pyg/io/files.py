@@ -13,6 +13,7 @@ import numpy as np
 
 from relpu_pyg._atomic import atomic_path
 from relpu_pyg.io import _columns
+from relpu_pyg.io._colmap_files import is_colmap, points_file, points_target
 from relpu_pyg.io.cloud import Cloud, Stream
 from relpu_pyg.io.errors import FileError, PathLike, naming, writing
 from relpu_pyg.io.layout import Columns, Layout, as_layout
@@ -27,11 +28,12 @@ _SUFFIXES = {
     "hdf5": ".h5 .hdf5",
     "kitti": ".bin",
     "e57": ".e57",
+    "ptx": ".ptx",
     "mesh": ".obj .off .stl",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 READABLE = frozenset(_FORMATS)
-WRITABLE = frozenset(suffix for suffix, name in _FORMATS.items() if name not in ("e57", "mesh"))
+WRITABLE = frozenset(suffix for suffix, name in _FORMATS.items() if name not in ("e57", "ptx", "mesh"))
 MESHES = frozenset({".obj", ".off", ".stl", ".ply", ".glb"})
 #: The formats whose columns may have no names. Their readers take a layout.
 _TABLES = ("text", "npy", "npz", "hdf5", "kitti")
@@ -43,6 +45,7 @@ def read(path: PathLike, columns: Columns = None) -> Cloud:
 
     `columns`, such as `"id,x,y,z,_"`, states the layout of text, `.bin` and plain arrays. `_` skips a column.
     """
+    path = points_file(Path(path)) if Path(path).is_dir() else path
     layout = _layout_for(path, columns)
     with _reading(path, READABLE):
         module = _module(path)
@@ -72,6 +75,8 @@ def read_mesh(path: PathLike) -> tuple[np.ndarray, np.ndarray]:
 
 def write(path: PathLike, cloud: Cloud) -> None:
     """Write a file that appears whole or not at all. One warning names the fields that the format cannot hold."""
+    if cloud.header and cloud.header.colmap:
+        path = points_target(Path(path), cloud.header.colmap.form)
     finite = cloud.pos[np.isfinite(cloud.pos).all(axis=1)]
     bounds = np.array([finite.min(axis=0), finite.max(axis=0)]) if len(finite) else np.zeros((2, 3))
     write_chunks(path, [cloud], count=len(cloud), bounds=bounds, spacing=0.0)
@@ -90,16 +95,18 @@ def write_chunks(path: PathLike, chunks: Iterable[Cloud], *, count: int, bounds:
         raise FileError("there are no points to write", path)
     checked = _checked(chain([first], filled), first, count)
     stream = Stream(first, checked, count, np.asarray(bounds, np.float64), float(spacing))
-    with writing(path), atomic_path(path) as scratch:
-        try:
-            lost = _module(path).write(scratch, stream)
-        except FileError as error:  # Other errors come from whatever makes the chunks.
-            error.path = error.path or path
-            raise
+    with writing(path):
+        lost = _module(path).write_model(Path(path), stream) if _format(path) == "colmap" else _write_file(path, stream)
     if stream.header.las and stream.header.degrees is not None and _format(path) != "las":
         lost.append("the coordinate reference system")
     if lost:
         warnings.warn(f"{path}: {Path(path).suffix} cannot hold {', '.join(lost)}", stacklevel=2)
+
+
+def points_files(source: Path, target: Path) -> tuple[Path, Path]:
+    """The files of points that an input and its output stand for. Those of a COLMAP model may be named by a folder."""
+    source = points_file(source)
+    return source, points_target(target, source.suffix) if is_colmap(source) else target
 
 
 def check_writable(path: PathLike) -> None:
@@ -108,6 +115,8 @@ def check_writable(path: PathLike) -> None:
     _check_suffix(target, WRITABLE, "write")
     if target.name.lower().endswith(_COPC):
         raise FileError("COPC is read but not written; end the name in plain .laz, and index it with PDAL", path)
+    if _format(path) == "colmap" and not target.parent.exists():
+        return  # A model is a folder, which is made for it.
     if not target.parent.is_dir():
         raise FileNotFoundError(f"{path}: the folder {target.parent} does not exist")
     if target.is_dir():
@@ -133,7 +142,7 @@ def is_bag(path: PathLike) -> bool:
 
 def marks_synthetic(path: PathLike) -> bool:
     """Whether the format has a flag of its own for the field `synthetic`."""
-    return _format(path) == "las"
+    return _format(path) in ("las", "colmap")
 
 
 def has_room(path: PathLike, field: str) -> bool:
@@ -158,13 +167,24 @@ def estimate_size(path: PathLike, cloud_like: Cloud, count: int) -> int:
             row = len(dtypes) * max(dtype.itemsize for dtype in dtypes)
         case "kitti":
             row = 20
+        case "colmap":
+            row = 51 if Path(path).suffix.lower() == ".bin" else 90
         case "pcd":
             row += 1
     return int(row * count) + 16_384
 
 
 def _format(path: PathLike) -> str | None:
-    return _FORMATS.get(Path(path).suffix.lower())
+    return "colmap" if is_colmap(path) else _FORMATS.get(Path(path).suffix.lower())
+
+
+def _write_file(path: PathLike, stream: Stream) -> list[str]:
+    with atomic_path(path) as scratch:
+        try:
+            return _module(path).write(scratch, stream)
+        except FileError as error:  # Other errors come from whatever makes the chunks.
+            error.path = error.path or path
+            raise
 
 
 def _module(path: PathLike) -> ModuleType:

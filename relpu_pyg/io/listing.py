@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from relpu_pyg.io._colmap_files import is_companion
+
 
 @dataclass
 class Listing:
@@ -31,7 +33,8 @@ def list_files(root: Path, suffixes: Collection[str]) -> Listing:
             if path.name.startswith("."):
                 listing.hidden.append(path)
             elif not is_folder:
-                (listing.files if path.suffix.lower() in suffixes else listing.other).append(path)
+                is_wanted = path.suffix.lower() in suffixes and not is_companion(path)
+                (listing.files if is_wanted else listing.other).append(path)
             elif is_repeated(path):
                 listing.repeated.append(path)
             else:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from relpu_pyg import ops
 
-#: Every cell is due this much at least, so that a tile's sum is never zero.
+#: Every cell with any area is due this much at least, so that the cloud's sum is never zero.
 MIN_DUE = 1e-6
 
 
@@ -46,27 +46,32 @@ def allot(
         log_sum += float(tile.around.log().sum())
     typical = math.exp(log_sum / cells)
 
+    def sparseness(tile: CellSizes) -> Tensor:
+        return (tile.around / typical).clamp(1 / evening, evening)
+
     def shares(tile: CellSizes) -> Tensor:
         """About 1 on average: a cell's size among those around it, times as much of their sparseness as is evened."""
-        sparseness = (tile.around / typical).clamp(1 / evening, evening)
-        return tile.area / tile.around * sparseness
+        return tile.area / tile.around * sparseness(tile)
 
     kept = int(keep_input)
     all_shares = sum(float(shares(load(number)).sum()) for number in range(tiles))
     points_per_share = (total + kept * cells) / all_shares
 
     def due(tile: CellSizes) -> Tensor:
-        return (points_per_share * shares(tile) - kept).clamp(min=MIN_DUE)
+        return (points_per_share * shares(tile) - kept).clamp(min=MIN_DUE) * (tile.area > 0)
 
     tile_dues = torch.stack([due(load(number)).sum() for number in range(tiles)])
     for number, quota in enumerate(ops.apportion(tile_dues, total).tolist()):
         tile = load(number)
-        count = round_along_curve(tile.pos, due(tile), quota) if quota else torch.zeros_like(tile.area).long()
-        yield Allotment(count, tile.area / (points_per_share * shares(tile)))
+        yield Allotment(
+            round_along_curve(tile.pos, due(tile), quota), tile.around / (points_per_share * sparseness(tile))
+        )
 
 
 @ops.host_step
 def round_along_curve(pos: Tensor, due: Tensor, total: int) -> Tensor:
     """Whole counts in proportion to `due`. Rounded along a Z-order curve, their errors cancel among neighbours."""
+    if not total:
+        return torch.zeros_like(due).long()
     order = ops.morton_order(pos)
     return torch.empty_like(order).scatter_(0, order, ops.apportion(due[order], total))

@@ -74,6 +74,17 @@ class Backbone(nn.Module):
         """Exactly `tile.own_count` new points. `network` is the model that this backbone is part of."""
         return fill_by_passes(network, self.patch_size, tile)
 
+    def project_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> tuple[Tensor, Tensor]:
+        """The points `query [M, 3]` moved onto the surface of a tile's `pos` and `Cells.features`, and the normals.
+
+        It is optional. Cleaning and a stated density need it.
+        """
+        raise NotImplementedError
+
+    @property
+    def projects(self) -> bool:
+        return type(self).project_tile is not Backbone.project_tile
+
     def resolved_options(self) -> dict[str, Any]:
         """Options for a weights file to record, beyond those that were given and the defaults that are plain values."""
         return {}

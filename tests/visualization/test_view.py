@@ -62,6 +62,40 @@ def test_the_page_keeps_titles_as_text_and_says_when_it_thins(monkeypatch):
     ]
 
 
+@pytest.mark.parametrize("up", ["x", "y", "z", "-x", "-y", "-z"])
+def test_height_runs_up_the_picture_for_every_axis(tmp_path, sphere, up):
+    np.save(tmp_path / "in.npy", sphere(2000))
+    assert (
+        main(
+            [
+                "view",
+                str(tmp_path / "in.npy"),
+                "--up",
+                up,
+                "--elevation=0",
+                "--pixels=100",
+                "-o",
+                str(tmp_path / "a.png"),
+            ]
+        )
+        == 0
+    )
+    image = imread(tmp_path / "a.png")
+    assert image[22:32, 40:60, :3].mean((0, 1)).argmax() == 0 and image[98:108, 40:60, :3].mean((0, 1)).argmax() == 2
+    _, rotation, _ = View(0, 0, up).fit([Panel("", sphere(100))])
+    assert rotation[1, "xyz".index(up[-1])] == (-1 if "-" in up else 1) and np.linalg.det(rotation) > 0
+
+
+def test_classes_have_one_colour_in_all_panels_and_a_legend():
+    classes = np.where(WALL[:, 2] < 0.5, 2, 6)
+    row = [Panel("", WALL, fields={"classification": codes}) for codes in (classes, np.full(900, 6))]
+    figure = draw_panels([[*row, Panel("", WALL)]], FRONT, pixels=100, color="class")
+    both, roof, unknown = (np.asarray(axes.images[0].get_array()) for axes in figure.axes)
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == ["2 ground", "6 building"]
+    assert np.array_equal(both[:45], roof[:45]) and np.abs(both[55:] - roof[55:]).mean() > 0.03
+    assert not np.ptp(unknown, axis=2).any()
+
+
 @pytest.fixture
 def scene(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -93,6 +127,8 @@ def test_the_command_colours_by_error(scene, tmp_path, reference):
     [
         (["-o", "a.gif"], "must end in"),
         (["-o", "a.png", "--error"], "needs a reference"),
+        (["-o", "a.png", "--color", "class"], "choose from height"),
+        (["-o", "a.html", "--color", "rgb"], "no colours"),
         (["-o", "a.png", "--zoom", "0"], "positive zoom"),
         (["-o", "a.png", "--focus", "nan", "0", "0"], "finite"),
         (["-o", "a.png", "--pixels", "99999"], "pixels wide"),

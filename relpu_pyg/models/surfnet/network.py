@@ -133,6 +133,11 @@ class SurfNet(Backbone):
         rounds = schedule(tile.ratio, self.rounds, self.spreading)
         return spread_children(surfels, tile, self.project, rounds, self.spreading)[: tile.own_count]
 
+    def project_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> tuple[Tensor, Tensor]:
+        surfels = Surfels(pos, **features).column_major()
+        projected, normal, nearest = self.project.in_blocks(surfels, query)
+        return surfels.confine(projected, nearest), normal
+
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
         spacing = math.sqrt(SAMPLES_PER_POINT)

@@ -14,6 +14,7 @@ from relpu_pyg.models.surfnet.conv import CODE_WEIGHT_STD
 from relpu_pyg.models.surfnet.fit import height
 from relpu_pyg.models.surfnet.frames import dot, from_frame, offset_code, squash, take, to_frame
 from relpu_pyg.models.surfnet.surfels import Surfels
+from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: The features of `_first_code` and `_dissent_code`.
 CODE_CHANNELS, DISSENT_CHANNELS = 12, 6
@@ -88,6 +89,14 @@ class SurfaceProjection(nn.Module):
         move = ((proposals.move + correction) * weight).sum(1)
         nearest_spacing = take(surfels.spacing, index[0])
         return query + (move * nearest_spacing).T, _mean_axis(proposals.normal, weight).T
+
+    def in_blocks(self, surfels: Surfels, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """`forward` of any number of points of one cloud, and each one's nearest surfel."""
+        anchors = ops.knn(surfels.pos, self.k, query=query).index
+        projected, normals = zip(
+            *(self(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)), strict=True
+        )
+        return join_blocks(projected), join_blocks(normals), anchors[:, 0]
 
 
 def _propose(surfels: Surfels, query: Tensor, index: Tensor) -> Proposals:

@@ -12,7 +12,6 @@ from relpu_pyg.models.surfnet.projection import SurfaceProjection
 from relpu_pyg.models.surfnet.sampling import seed_children, split_children
 from relpu_pyg.models.surfnet.surfels import Surfels
 from relpu_pyg.models.tiles import Tile
-from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: Between two levels, each point splits into this many, which halves the spacing.
 SPLIT = 4
@@ -87,10 +86,7 @@ def spread_children(
         pushing = ops.knn(crowd, 1 + settings.crowd).index[: len(pos), 1:]
         pos = pos + ops.repel(crowd, normal, reach * crowd_spacing, pushing, settings.steps, law)
 
-        anchors = ops.knn(surfels.pos, project.k, query=pos).index
-        parts = [project(surfels, pos[rows], anchors[rows]) for rows in row_blocks(pos)]
-        pos = join_blocks([projected for projected, _ in parts])
-        normal = join_blocks([normals for _, normals in parts])
+        pos, normal, nearest = project.in_blocks(surfels, pos)
 
         if level > 0:
             finer = _at_level(tile.count, level - 1)
@@ -101,7 +97,7 @@ def spread_children(
     crowd = torch.cat([pos, surfels.pos[fixed]])
     settling_reach = settings.settling_reach * crowd_spacing
     pos = pos + ops.repel(crowd, normal, settling_reach, pushing, settings.settling_steps, law)
-    return surfels.confine(pos, anchors[:, 0])
+    return surfels.confine(pos, nearest)
 
 
 def _at_level(counts: Tensor, level: int) -> Tensor:
