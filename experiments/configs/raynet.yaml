@@ -5,8 +5,7 @@ model: {name: raynet, mode: parallel}
 sweeps: {simulated: 0.5, validation: 96}
 epochs: 36
 epoch_steps: 1000
-batch_size: 4
-precision: bfloat16
+batch_size: 12
 optimizer: muon
 lr: 0.003
 weight_decay: 0.02

@@ -93,6 +93,7 @@ def _holdout(args: argparse.Namespace) -> tuple[dict[str, dict[str, float]], dic
         ratio = 4 if args.ratio is None else args.ratio
         rivals = {"model": lambda pos, count: run(pos, num_points=count), "midpoint": evaluation.midpoint_upsample}
         rows = evaluation.score_holdout(scan, rivals, ratio, args.seed)
+        rows = {name: rows[name] | more for name, more in evaluation.score_scene(scan, rivals, args.seed).items()}
         seen = f"{rows['input']['points']:,} of {rows['model']['points']:,} distinct points tested"
     note = f"\n{model} saw {seen}; the scan has {len(scan):,}. Lengths are in the scan's units, and lower is better."
     return rows, {"model": model, "ratio": ratio, "scan_points": len(scan)}, note

@@ -42,6 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     fields = parser.add_argument_group("fields")
     add_normals(fields)
+    fields.add_argument(
+        "--confidence", action="store_true", help="add the chance that real matter lies within half a spacing"
+    )
     add_columns(fields)
     fields.add_argument(
         "--interpolate",
@@ -75,7 +78,11 @@ def run(args: argparse.Namespace) -> int:
 
     upsampler = Upsampler(args.model, args.device, args.ray, progress=not args.quiet)
     options = {name: getattr(args, name) for name in _PASSED_ON}
-    options |= {"num_points": args.points, "interpolate": ",".join(args.interpolate) or ()}
+    options |= {
+        "num_points": args.points,
+        "interpolate": ",".join(args.interpolate) or (),
+        "confidence": args.confidence,
+    }
     status = 0
     if is_bag:
         summary = _bag_summary(upsampler.bag(source, target, args.topic, **options))

@@ -4,6 +4,7 @@ The numbers here are ranges of sizes and odds of features, chosen for variety an
 the order of the random draws, changes the data set that the shipped weights were trained on.
 """
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -12,18 +13,20 @@ from scipy import sparse
 from torch.utils.data import Dataset
 from torch_geometric.data import Data
 
+from relpu_pyg.datasets.clutter import cluttered_scan
 from relpu_pyg.datasets.meshes import mesh_data
 from relpu_pyg.geometry.sampling import face_normals
 
 Mesh = tuple[np.ndarray, np.ndarray]
-Kind = Literal["mixed", "cad", "organic", "scene"]
+Kind = Literal["mixed", "cad", "organic", "scene", "clutter"]
 
 
 class ProceduralShapes(Dataset):
     """`count` generated meshes as `Data(pos, face, name)` in the unit ball. Each depends only on `seed` and its index.
 
     `cad` shapes have sharp edges and holes, `organic` ones have limbs and bumps, and a `scene` is open ground with
-    buildings, poles and foliage. `mixed` has the first two.
+    buildings, poles and foliage. `mixed` has the first two. `clutter` is no mesh, but a dense scan of wires,
+    railings, trees and small things.
     """
 
     def __init__(self, count: int, seed: int = 0, kind: Kind = "mixed") -> None:
@@ -204,4 +207,13 @@ def _smooth(mesh: Mesh, rounds: int) -> Mesh:
     return vertices, faces
 
 
-_MAKERS = {"cad": _cad, "organic": _organic, "scene": _scene}
+def _clutter(rng: np.random.Generator) -> tuple[np.ndarray, None]:
+    return cluttered_scan(rng), None
+
+
+_MAKERS: dict[str, Callable[[np.random.Generator], tuple[np.ndarray, np.ndarray | None]]] = {
+    "cad": _cad,
+    "organic": _organic,
+    "scene": _scene,
+    "clutter": _clutter,
+}

@@ -51,16 +51,16 @@ class SimulatedScans(Dataset):
             meshes, _ = self.sources[rng.choice(len(weights), p=weights / weights.sum())]
             mesh = meshes[int(rng.integers(len(meshes)))]
             if mesh.face is None:
-                scan = thin_scan(mesh.pos.numpy(), self.thinning, self.sensor, rng)
+                scan = thin_scan(mesh.pos.numpy(), self.thinning, self.sensor, rng, _stretch(rng))
             else:
-                vertices = _stretch(mesh.pos.numpy(), rng)
+                vertices = mesh.pos.numpy() @ _stretch(rng)
                 scan = simulate_scan(vertices, mesh.face.T.numpy(), self.sensor, rng, "outdoor" in mesh)
             if scan is not None:
                 return scan
         raise ValueError("the sensor settings give no usable scans of these shapes")
 
 
-def _stretch(vertices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _stretch(rng: np.random.Generator) -> np.ndarray:
     axes = Rotation.random(None, rng).as_matrix() if rng.random() < OBLIQUE_SHARE else np.eye(3)
     factors = np.exp(rng.normal(size=3) * rng.choice(STRETCHES))
-    return vertices @ (axes * factors)
+    return axes * factors

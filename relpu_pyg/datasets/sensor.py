@@ -35,6 +35,8 @@ USUAL_MAX_GAP, WIDE_GAP_SHARE = 14, 0.4
 LINE_OVERSAMPLING = 4
 #: The share of the noisy scans whose noise is along the rays only, as a range sensor's is.
 RANGE_NOISE_SHARE = 0.15
+#: The most noise of a `Sensor.rough` scan, in spacings.
+MAX_NOISE = 2.5
 #: A stray point lies this many spacings from the surface: from just beyond the noise to beyond any neighbourhood.
 STRAY_DISTANCE = (2, 12)
 
@@ -52,6 +54,7 @@ class Sensor:
         partial: The share that sees only the surfaces that face the sensor.
         outliers: The share with stray points.
         max_gap: The largest ratio of the distance between scan lines to that along them.
+        rough: The share of the scattered scans whose noise is above that range, and up to 2.5 spacings.
     """
 
     points: int = 700
@@ -62,6 +65,7 @@ class Sensor:
     partial: float = 0.06
     outliers: float = 0.03
     max_gap: float = 48.0
+    rough: float = 0.0
 
 
 class View(NamedTuple):
@@ -98,7 +102,7 @@ def simulate_scan(
 ) -> Data | None:
     """A scan `pos` of the mesh, and uniform surface samples `target` with `target_normal`; None if too small.
 
-    The result is scaled so that each target sample stands for unit area.
+    The result is scaled so that each target sample stands for unit `target_area`. Its `noise [1]` is in spacings.
     """
     weights = sensor.patterns or (OUTDOOR_PATTERNS if outdoor else PATTERNS)
     pattern = rng.choice(list(weights), p=np.array(list(weights.values())) / sum(weights.values()))
@@ -117,11 +121,17 @@ def simulate_scan(
         scan = Scan(_scatter(view.spare, pattern, rng), SPACING, np.arange(len(view.target)))
     if scan is None or not MIN_POINTS <= len(scan.pos) <= 2 * sensor.points or len(scan.rows) < len(scan.pos):
         return None
-    pos = _disturb(scan, outdoor, sensor, rng)
+    noise = rng.uniform(*sensor.noise) if rng.random() < sensor.noisy * (2 if outdoor else 1) else 0.0
+    if pattern not in ("lines", "raster") and sensor.rough and rng.random() < sensor.rough:
+        noise = np.exp(rng.uniform(*np.log([sensor.noise[1], MAX_NOISE])))
+    pos = _disturb(scan, noise, sensor, rng)
     return Data(
         pos=torch.from_numpy(rng.permutation(pos) - view.center).float(),
         target=torch.from_numpy(view.target[scan.rows] - view.center).float(),
         target_normal=torch.from_numpy(view.normal[scan.rows]).float(),
+        target_area=torch.ones(len(scan.rows)),
+        noise=torch.tensor([float(noise)]),
+        is_thinned=torch.tensor([False]),
     )
 
 
@@ -147,12 +157,12 @@ def _is_seen(normal: np.ndarray, partial: bool) -> np.ndarray:
     return normal[:, 2] > MIN_FACING if partial else np.ones(len(normal), bool)
 
 
-def _disturb(scan: Scan, outdoor: bool, sensor: Sensor, rng: np.random.Generator) -> np.ndarray:
-    """The scan's points, at random with noise and with strays."""
+def _disturb(scan: Scan, noise: float, sensor: Sensor, rng: np.random.Generator) -> np.ndarray:
+    """The scan's points with that noise, and at random with strays."""
     pos = scan.pos
-    if rng.random() < sensor.noisy * (2 if outdoor else 1):
+    if noise:
         axes = np.ones(3) if rng.random() < 1 - RANGE_NOISE_SHARE else np.array([0, 0, 1])
-        pos = pos + rng.normal(size=pos.shape) * axes * rng.uniform(*sensor.noise) * scan.spacing
+        pos = pos + rng.normal(size=pos.shape) * axes * noise * scan.spacing
     if rng.random() < sensor.outliers:
         count = rng.integers(1, 2 + len(pos) // 40)  # Up to 2.5% of the points.
         strays = pos[rng.integers(len(pos), size=count)]

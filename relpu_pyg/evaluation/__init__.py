@@ -7,6 +7,7 @@ from relpu_pyg.evaluation.folders import score_folder
 from relpu_pyg.evaluation.holdout import score_holdout
 from relpu_pyg.evaluation.report import CONVENTIONS, to_csv, to_json, to_table
 from relpu_pyg.evaluation.ring_holdout import interpolate_rings, score_ring_holdout
+from relpu_pyg.evaluation.scene_holdout import score_scene
 from relpu_pyg.evaluation.scores import mean_scores, score_shape
 from relpu_pyg.geometry.meshing import Reconstruction, reconstruct
 from relpu_pyg.geometry.surface import Surface
@@ -31,6 +32,7 @@ __all__ = [
     "score_folder",
     "score_holdout",
     "score_ring_holdout",
+    "score_scene",
     "score_shape",
     "spacing_cv",
     "to_csv",

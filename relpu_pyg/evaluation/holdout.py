@@ -29,13 +29,7 @@ def score_holdout(
     if not 1.1 <= ratio < np.inf:
         raise ValueError(f"the ratio must be at least 1.1 for a holdout, not {ratio}")
     rng = np.random.default_rng(seed)
-    pos = np.asarray(pos, np.float64)
-    if pos.ndim == 2:
-        pos = pos[np.isfinite(pos).all(1)]
-    pos = as_points(pos, "the scan")
-    if len(pos) > MAX_POINTS:
-        pos = pos[np.sort(np.square(pos - rng.choice(pos)).sum(1).argpartition(MAX_POINTS)[:MAX_POINTS])]
-    pos = pos[distinct_rows(pos)]
+    pos = distinct_crop(pos, rng)
     keep = rng.permutation(len(pos)) < round(len(pos) / ratio)
     kept, withheld = pos[keep], pos[~keep]
     if len(kept) < FEWEST_KEPT or len(withheld) < PLANE_POINTS:
@@ -58,3 +52,14 @@ def score_holdout(
     named = methods if isinstance(methods, Mapping) else {"model": methods}
     rows = {name: score(name, method(kept.copy(), len(pos)), len(pos)) for name, method in named.items()}
     return {"input": score("input", kept, len(kept)), **rows}
+
+
+def distinct_crop(pos: ArrayLike, rng: np.random.Generator) -> np.ndarray:
+    """The distinct, finite points of a scan, or of `MAX_POINTS` around a random one."""
+    pos = np.asarray(pos, np.float64)
+    if pos.ndim == 2:
+        pos = pos[np.isfinite(pos).all(1)]
+    pos = as_points(pos, "the scan")
+    if len(pos) > MAX_POINTS:
+        pos = pos[np.sort(np.square(pos - rng.choice(pos)).sum(1).argpartition(MAX_POINTS)[:MAX_POINTS])]
+    return pos[distinct_rows(pos)]

@@ -25,6 +25,8 @@ CONVENTIONS = {
     "missed": "mean distance from a withheld point to the nearest output point",
     "missed_p95": "the 95th percentile of that distance",
     "off_surface": "mean distance from an output point to the local plane at the nearest withheld point",
+    "invented": "from a sixteenth of the scan, times 4: percentage of the output over 0.5 local spacings from the rest",
+    "holes": "in the same test, percentage of the rest that is over 0.75 local spacings from the output",
     "stray": "mean distance from an output point to the nearest return of the whole sweep",
     "phantom": "percentage of the output that lies 2% of the median range in front of the 24 returns around it",
 }

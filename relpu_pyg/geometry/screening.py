@@ -1,40 +1,45 @@
 """Points that say nothing of a surface: duplicates, strays, and clouds that have no surface at all."""
 
-from enum import IntEnum
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from relpu_pyg import ops
+from relpu_pyg.geometry.neighborhoods import Graph, build_graph, fills_volume
 from relpu_pyg.geometry.points import distinct_rows
 
 FEWEST_POINTS = 32
-#: A point is a stray if its neighbours are this many times further from it than one of them is from its own.
+#: A point is a stray if its neighbours are this many times further from it than one of them is from its own. So is a
+#: group of under 16, far from the rest. Dust is as many times sparser than is usual, and fills a volume.
 STRAY_FACTOR = 8
-#: So a group of fewer points than this, far from the rest, is strays too.
-STRAY_NEIGHBORS = 16
 #: Points are a line if they are less wide than this share of their steps along it.
 LINE_WIDTH = 0.05
 
 
-class Role(IntEnum):
-    DUPLICATE = 0
-    STRAY = 1
-    SURFACE = 2
+def find_strays(graph: Graph) -> np.ndarray:
+    """Whether each point is far from the rest, by itself or as dust among others that are."""
+    spread = graph.spread
+    is_sparse, in_volume = spread > STRAY_FACTOR * np.median(spread), np.zeros(len(spread), bool)
+    in_volume[is_sparse] = fills_volume(graph.covariances(is_sparse))
+    near = graph.neighbors[is_sparse]
+    is_stray = spread > STRAY_FACTOR * spread[graph.neighbors].min(1)
+    is_stray[is_sparse] |= 2 * in_volume[near].sum(1) > is_sparse[near].sum(1)
+    return is_stray
 
 
 @ops.host_step
 def screen(pos: Tensor) -> tuple[Tensor, Tensor]:
-    """Each point's `Role`, and the rows of the surface points in an order that keeps neighbours in the cache."""
-    distinct = torch.from_numpy(distinct_rows(pos.detach().cpu().numpy())).to(pos.device)
-    index, sq_distance = ops.knn(pos[distinct], STRAY_NEIGHBORS)
-    spread = sq_distance.sqrt().mean(1)
-    is_stray = spread > STRAY_FACTOR * ops.gather(spread, index).amin(1)
-    role = torch.full((len(pos),), Role.DUPLICATE, dtype=torch.uint8, device=pos.device)
-    role[distinct] = torch.where(is_stray, Role.STRAY, Role.SURFACE).to(role.dtype)
-    surface = distinct[~is_stray]
-    return role, surface[ops.morton_order(pos[surface])]
+    """The rows of the distinct points that are no strays, in `cache_order`; and the rows of the strays."""
+    points = pos.detach().cpu().double().numpy()
+    distinct = distinct_rows(points)
+    is_stray = find_strays(build_graph(points[distinct]))
+    surface, strays = cache_order(points, distinct[~is_stray]), distinct[is_stray]
+    return torch.from_numpy(surface).to(pos.device), torch.from_numpy(strays).to(pos.device)
+
+
+def cache_order(pos: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The rows in an order that keeps neighbours in the processor's cache."""
+    return rows[ops.morton_order(torch.from_numpy(pos[rows])).numpy()]
 
 
 def check_surface(pos: np.ndarray) -> None:

@@ -7,24 +7,18 @@ from typing import IO, NamedTuple
 import numpy as np
 import torch
 
-from relpu_pyg import io, ops
+from relpu_pyg import io
 from relpu_pyg.geometry.normals import Sheets
-from relpu_pyg.geometry.outliers import find_outliers
-from relpu_pyg.geometry.points import distinct_rows
-from relpu_pyg.geometry.screening import Role, screen
-from relpu_pyg.inference.denoising import denoise
+from relpu_pyg.geometry.structure import Role
+from relpu_pyg.inference.describing import describe_points, nearest_cell
 from relpu_pyg.inference.intake import Intake
 from relpu_pyg.inference.normals import CloudNormals, tile_sheets
 from relpu_pyg.inference.request import Request
-from relpu_pyg.inference.steps import nearest_surface, on_device
 from relpu_pyg.inference.store import pack, unpack
 from relpu_pyg.inference.tiled import TiledCloud
 from relpu_pyg.inference.tiles import Tiling
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.models import ReLPU
-
-#: The sixth neighbour is a little over one spacing away.
-RING = 6
 
 
 class CleanReport(NamedTuple):
@@ -91,22 +85,13 @@ class CleanJob:
 @torch.inference_mode()
 def clean_tile(model: ReLPU, options: Cleaning, own: int, points: np.ndarray) -> tuple[np.ndarray, Sheets | None]:
     """For each of the tile's own points: its `move`, its rough `area`, and whether it is `removed`. Then `Sheets`."""
-    pos = torch.from_numpy(points["pos"].copy())
-    role, rows = screen(pos)
-    if options.remove_outliers:
-        distinct = distinct_rows(pos.numpy())
-        role[distinct[find_outliers(pos.numpy()[distinct])]] = Role.STRAY
-        rows = rows[role[rows] == Role.SURFACE]
-    surface = pos[rows]
-    moved, normal = denoise(
-        model, on_device(model, surface.numpy()), on_device(model, points["row"][rows]), options.seed
-    )
-
-    nearest = nearest_surface(pos, rows)
-    on_surface = (pos == surface[nearest]).all(1).numpy()  # A duplicate shares its original's fate.
+    described, found = describe_points(model, points, options.seed, True, options.normals, options.remove_outliers)
+    original = described[found.original]  # A duplicate shares its original's fate.
+    is_stray = original["role"] == Role.STRAY
+    rows, nearest = nearest_cell(described)
     cleaned = {
-        "move": (moved.cpu() - surface).numpy()[nearest] * on_surface[:, None],
-        "area": ops.knn(surface, 1 + RING).sq_distance[:, -1].numpy()[nearest] / 2,
-        "removed": ~on_surface & options.remove_outliers,
+        "move": (original["foot"] - points["pos"]) * ~is_stray[:, None],
+        "area": described["around"][rows[nearest]],
+        "removed": is_stray & options.remove_outliers,
     }
-    return pack(cleaned)[:own], tile_sheets(moved, normal, nearest) if options.normals else None
+    return pack(cleaned)[:own], tile_sheets(described, "foot") if options.normals else None

@@ -1,7 +1,7 @@
 """Arrays, tensors and PyG objects as clouds, and back."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,8 +15,11 @@ from relpu_pyg.io import Cloud
 Step = Callable[[Cloud], Cloud]
 
 
-def apply(step: Step, points: Any, normals: bool, same_rows: bool = False) -> Any:
-    """`step` on each cloud in `points`, as the same kind of object. With the `same_rows`, edges and faces stay."""
+def apply(step: Step, points: Any, adds: Sequence[str], same_rows: bool = False) -> Any:
+    """`step` on each cloud in `points`, as the same kind of object.
+
+    `adds` names what the step adds to the points. With the `same_rows`, edges and faces stay.
+    """
     if same_rows and isinstance(points, Data):
         return _on_rows(step, points)
     if isinstance(points, Cloud):
@@ -25,8 +28,8 @@ def apply(step: Step, points: Any, normals: bool, same_rows: bool = False) -> An
         return _on_batch(step, points)
     if isinstance(points, Data):
         return _on_data(step, points)
-    if normals:
-        raise ValueError("an array has no place for normals; pass Data(pos=points) or io.Cloud(points)")
+    if adds:
+        raise ValueError(f"an array has no place for {adds[0]}; pass Data(pos=points) or io.Cloud(points)")
     if isinstance(points, Tensor):
         return torch.from_numpy(_on_array(step, _to_array(points))).to(points.device)
     return _on_array(step, np.asarray(points))

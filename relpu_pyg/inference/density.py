@@ -17,6 +17,8 @@ from relpu_pyg.models import Backbone, Tile
 REGION_NEIGHBORS = 16
 #: A void this many target spacings wide is filled however dense its rim. A random sample at the target has few.
 TRUE_VOID = 3
+#: So is a cell that lacks more points than this. In a random sample at the target, one in 300 does.
+CHANCE_LACK = 2
 #: Repulsion acts within this many spacings. Below 1, so that the points stay inside borders.
 REACH = 0.96
 CROWD, STEPS, LAW = 8, 8, ops.Repulsion(rate=0.45, momentum=0.5, core=0.5)  # As `surfnet` spreads its own.
@@ -31,6 +33,31 @@ class Measures(NamedTuple):
     area: np.ndarray
     around: np.ndarray
     due: np.ndarray
+
+
+MEASURES = np.dtype([(name, np.float64) for name in Measures._fields])
+
+
+class OnFans(NamedTuple):
+    """New points `pos [M, 3]` on triangles, each one's `parent` row, and its `trust` in the network's surface."""
+
+    pos: Tensor
+    parent: Tensor
+    trust: Tensor
+
+    def projected(self, backbone: Backbone, layer: Tile, in_layer: np.ndarray) -> Tensor:
+        """Those whose parent is `in_layer`, moved onto that layer's surface."""
+        chosen = torch.from_numpy(in_layer).to(self.pos.device)[self.parent]
+        pos = self.pos[chosen]
+        projected, normal = backbone.project_tile(layer.pos, layer.features, pos)
+        return pos + normal * (self.trust[chosen] * ((projected - pos) * normal).sum(1))[:, None]
+
+
+def measure_chords(chords: np.ndarray, around: np.ndarray, area_each: float | None) -> Measures:
+    """A curve is filled up to the spacing that the density has on a surface."""
+    length = np.linalg.norm(chords, axis=2).sum(1)
+    due = (length / area_each**0.5 - 1).clip(0) if area_each else np.zeros(len(length))
+    return Measures(length * np.sqrt(around), around, due)
 
 
 def measure_fans(foot: np.ndarray, axis: np.ndarray, area_each: float | None, max_gap: float | None) -> Measures:
@@ -49,11 +76,12 @@ def measure_fans(foot: np.ndarray, axis: np.ndarray, area_each: float | None, ma
     lack = area / area_each - 1
     needed = regional(lack).clip(0) / regional(lack.clip(0)).clip(1e-9)
     in_voids = fans.sum(fans.area * (fans.void > TRUE_VOID * area_each**0.5)) / area.clip(area_each)
-    return Measures(area, around, lack.clip(0) * (needed + (1 - needed) * in_voids))
+    beyond_chance = np.maximum(in_voids, (lack - CHANCE_LACK).clip(0, 1))
+    return Measures(area, around, lack.clip(0) * (needed + (1 - needed) * beyond_chance))
 
 
-def fill_fans(backbone: Backbone, tile: Tile, foot: np.ndarray, axis: np.ndarray, max_gap: float | None) -> Tensor:
-    """As `Backbone.fill_tile`. The halo's cells that touch the tile get their points too, so that seams are even."""
+def fill_fans(tile: Tile, foot: np.ndarray, axis: np.ndarray, max_gap: float | None) -> OnFans:
+    """The tile's new points. The halo's cells that touch the tile get their points too, so that seams are even."""
     fans = find_fans(foot, axis.astype(float), max_gap)
     takes_part = np.arange(len(foot)) < tile.own
     takes_part[fans.corners[fans.corners[:, 0] < tile.own]] = True
@@ -72,6 +100,4 @@ def fill_fans(backbone: Backbone, tile: Tile, foot: np.ndarray, axis: np.ndarray
 
     parent = parent[: len(pos)]
     distance = (pos - tensor(foot)[parent]).norm(dim=1) / tensor(fans.spacing)[parent]
-    trust = ((UNTRUSTED - distance) / (UNTRUSTED - TRUSTED)).clamp(0, 1)
-    projected, normal = backbone.project_tile(tile.pos, tile.features, pos)
-    return pos + normal * (trust * ((projected - pos) * normal).sum(1))[:, None]
+    return OnFans(pos, parent, trust=((UNTRUSTED - distance) / (UNTRUSTED - TRUSTED)).clamp(0, 1))

@@ -107,7 +107,7 @@ def _frames_together(work: Callable[[Path], None], paths: list[Path], networks: 
 def _recipe(request: Request, layout: io.Layout | None, *models: ReLPU | None) -> str:
     """A digest of all that decides an output, but for its input. Stored records hold it, so it must not drift."""
     options = asdict(request)
-    for later_option in ("interpolate", "sensor", "beams", "spacing", "density", "max_gap", "classes"):
+    for later_option in ("interpolate", "sensor", "beams", "spacing", "density", "max_gap", "classes", "confidence"):
         if not options[later_option]:
             del options[later_option]
     if layout:

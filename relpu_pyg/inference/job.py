@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from relpu_pyg import io
-from relpu_pyg.geometry.screening import Role
+from relpu_pyg.geometry.structure import Role
 from relpu_pyg.inference.attributes import choose_rules
 from relpu_pyg.inference.intake import Intake
 from relpu_pyg.inference.normals import CloudNormals
@@ -21,7 +21,7 @@ from relpu_pyg.inference.workers import Workers
 from relpu_pyg.models.allotment import Allotment, CellSizes, allot, round_along_curve
 
 #: A larger cloud keeps its records on disk, at about `SCRATCH_BYTES` for each point beside its attributes twice.
-MEMORY_POINTS, SCRATCH_BYTES = 1_000_000, 380
+MEMORY_POINTS, SCRATCH_BYTES = 1_000_000, 440
 #: Above this ratio, tiles shrink, so that a tile's output takes no more memory.
 FULL_TILE_RATIO = 16
 #: The output's spacing is taken where the input is this dense, as a percentile of its cells' areas.
@@ -73,6 +73,7 @@ class Job:
             rules=choose_rules(intake.like, request.interpolate),
             area_each=request.area_each,
             max_gap=request.max_gap,
+            confidence=request.confidence,
         )
         intake.warn(label)
         self.tiles = TiledCloud(intake, self._tiling(), workers, scratch, label if progress else None)
@@ -86,6 +87,8 @@ class Job:
     def prepare(self) -> None:
         """Describe each tile, and allot the new points."""
         survey = self._describe()
+        if not survey.surface_points:
+            raise ValueError("the points lie on no surface or curve: each is a stray, or alone in its class")
         sizes = self._measure() if self.options.on_fans else self.described
         if self.options.area_each:
             area_each = min(survey.small_area, self.options.area_each)
@@ -93,6 +96,9 @@ class Job:
         else:
             area_each = survey.small_area * survey.surface_points / (self.count - self.intake.aside)
             self._plan(self._by_count(sizes, self.intake.size if self.options.keep_input else survey.strays))
+        self.options = self.options._replace(
+            ratio=self.ratio * self.intake.size / (survey.surface_points + survey.strays)
+        )
         self.spacing = math.sqrt(area_each) / self.intake.scale.max()
         self.dtype = self.intake.dtype_for(self.spacing, survey.farthest)
 
@@ -101,7 +107,7 @@ class Job:
         return map(self.normals.facing_sensors, self._chunks()) if self.normals else self._chunks()
 
     def _chunks(self) -> Iterator[io.Cloud]:
-        intake, options = self.intake, self.options._replace(ratio=self.ratio)
+        intake, options = self.intake, self.options
         if options.keep_input or intake.aside:
             for points in intake.chunks:
                 yield self._unchanged(points if options.keep_input else points[~points["surface"]])
@@ -135,7 +141,7 @@ class Job:
             self.described.append(tile, described)
             if self.normals:
                 self.normals.add(tile, sheets, described["area"])
-            surface = described["role"] == Role.SURFACE
+            surface = described["role"] >= Role.THIN
             surface_points += int(surface.sum())
             strays += int((described["role"] == Role.STRAY).sum())
             if surface.any():
@@ -159,8 +165,8 @@ class Job:
         check_count(count, self.intake.size, f"at that density, at least {count:,.0f} points would be made")
 
     def _of_surface(self, tile: int, store: TileStore, *names: str) -> list[torch.Tensor]:
-        """The positions of a tile's surface points, and those columns of the store."""
-        surface, records = self.described[tile]["role"] == Role.SURFACE, store[tile]
+        """The positions of a tile's points that have a cell, and those columns of the store."""
+        surface, records = self.described[tile]["role"] >= Role.THIN, store[tile]
         columns = [self.tiles.points[tile]["pos"], *(records[name] for name in names)]
         return [torch.from_numpy(column[surface]) for column in columns]
 
@@ -182,7 +188,7 @@ class Job:
 
     def _plan(self, allotments: Iterator[Allotment]) -> None:
         for tile, allotment in enumerate(allotments):
-            surface = self.described[tile]["role"] == Role.SURFACE
+            surface = self.described[tile]["role"] >= Role.THIN
             plan = np.zeros(len(surface), PLAN_RECORD)
             plan["count"][surface] = allotment.count.numpy()
             plan["area_each"][surface] = allotment.area_each.numpy()

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from threading import Lock
 from typing import IO
 
+import numpy as np
+
 from relpu_pyg import io
 from relpu_pyg.geometry.sweeps import Sweep, find_sweep
 from relpu_pyg.inference.cleaning import CleanJob
@@ -39,6 +41,8 @@ class Networks:
             self.check_projects("a spacing, a density or a max gap")
         if request.classes is not None and self.surface is None:
             raise ValueError(f"choosing classes needs a model of surfaces, such as {SURFACE_MODEL}")
+        if request.confidence and (self.surface is None or not self.surface.backbone.judges):
+            raise ValueError(f"confidence needs a model that has learnt it, such as {SURFACE_MODEL}")
 
     def check_projects(self, work: str) -> None:
         if self.surface is None or not self.surface.backbone.projects:
@@ -50,6 +54,10 @@ class Networks:
         sweep = None if self.sweep is None or request.needs_surface else find_sweep(cloud, request.sensor)
         if sweep is None and (request.beams or self.surface is None):
             raise ValueError(f"{NO_SWEEP}; {'--beams' if request.beams else 'this model'} needs one")
+        if sweep and request.confidence:
+            raise ValueError(
+                f"the new rings of a LiDAR sweep have no confidence; with --model {SURFACE_MODEL} it is a surface"
+            )
         return sweep
 
     def sweep_job(
@@ -69,6 +77,8 @@ class Networks:
         label: str,
         progress: bool,
     ) -> Job:
+        if request.confidence:
+            chunks = map(_as_certain, chunks)
         job = Job(take_in(chunks, TileStore(scratch), request.classes), request, workers, scratch, label, progress)
         job.prepare()
         self._count(workers.model)
@@ -91,3 +101,13 @@ class Networks:
     def _count(self, model: ReLPU) -> None:
         with _COUNTING:
             self.used[model.config["name"]] += 1
+
+
+def _as_certain(measured: io.Cloud) -> io.Cloud:
+    """With a `confidence` of 1. A field that had that name is kept under another."""
+    fields, name = dict(measured.fields), "confidence"
+    while name in fields:
+        name = f"input_{name}"
+    if name != "confidence":
+        fields[name] = fields.pop("confidence")
+    return io.Cloud(measured.pos, fields | {"confidence": np.ones(len(measured), np.float32)}, measured.header)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from relpu_pyg import io, ops
 from relpu_pyg.geometry.normals import Links, Sheets, find_sheets, vote
 from relpu_pyg.geometry.sides import choose_sides, inner_point, sheet_sums
+from relpu_pyg.inference.describing import nearest_cell
 from relpu_pyg.inference.sensor import face_sensors, find_sensors
 from relpu_pyg.inference.store import pack
 from relpu_pyg.inference.tiled import TiledCloud
@@ -17,10 +17,12 @@ from relpu_pyg.inference.tiled import TiledCloud
 SIGN_NEIGHBORS = 16
 
 
-def tile_sheets(pos: Tensor, normal: Tensor, nearest: np.ndarray) -> Sheets:
-    """The `Sheets` of a tile's surface points, with a row for each of its points, from the `nearest` of those."""
-    neighbors = ops.knn(pos, 1 + SIGN_NEIGHBORS).index[:, 1:]
-    sheets = find_sheets(*(values.cpu().numpy() for values in (pos, normal.to(torch.float32), neighbors)))
+def tile_sheets(described: np.ndarray, at: str) -> Sheets:
+    """The `Sheets` of a tile's cells, which lie `at` that column. A point without a cell gets the nearest one's row."""
+    rows, nearest = nearest_cell(described)
+    pos = described[at][rows]
+    neighbors = ops.knn(torch.from_numpy(pos), 1 + SIGN_NEIGHBORS).index[:, 1:].numpy()
+    sheets = find_sheets(pos, described["axis"][rows].astype(np.float32), neighbors)
     return Sheets(sheets.normal[nearest], sheets.sheet[nearest], sheets.smooth[nearest], sheets.links)
 
 

@@ -36,6 +36,7 @@ class Request:
     density: float | None = None
     max_gap: float | None = None
     classes: Sequence[int] | None = None
+    confidence: bool = False
 
     def __post_init__(self) -> None:
         names = self.interpolate.split(",") if isinstance(self.interpolate, str) else self.interpolate
@@ -63,6 +64,11 @@ class Request:
             raise ValueError(f"the seed must be a whole number, not {self.seed!r}")
         if self.tile_points < MIN_TILE_POINTS:
             raise ValueError(f"a tile must have at least {MIN_TILE_POINTS} points, not {self.tile_points}")
+
+    @property
+    def adds(self) -> list[str]:
+        """What the output is to have beside the coordinates."""
+        return [name for name in ("normals", "confidence") if getattr(self, name)]
 
     @property
     def area_each(self) -> float | None:

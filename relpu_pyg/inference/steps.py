@@ -3,6 +3,7 @@
 A tile's `points` are records of `pos`, `row` (in the whole cloud) and `fields`: first its `own`, then its halo's.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,21 +11,20 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
+from relpu_pyg.geometry.chords import sample_chords
 from relpu_pyg.geometry.normals import Sheets
-from relpu_pyg.geometry.screening import Role, screen
+from relpu_pyg.geometry.screening import cache_order
+from relpu_pyg.geometry.structure import Role
 from relpu_pyg.inference.attributes import Rules, transfer
-from relpu_pyg.inference.density import fill_fans, measure_fans
+from relpu_pyg.inference.density import MEASURES, fill_fans, measure_chords, measure_fans
+from relpu_pyg.inference.describing import FEATURE, chords_of, describe_points, on_device
 from relpu_pyg.inference.normals import tile_sheets
 from relpu_pyg.inference.store import pack, unpack
 from relpu_pyg.io import Cloud
 from relpu_pyg.models import ReLPU, Tile
 
-#: For a backbone that gives no normals, the neighbours in a plane fit: the first ring and half of the second.
-PLANE_NEIGHBORS = 12
 #: The input points whose attributes a new point takes: about the corners of the patch of surface that it lies on.
 ATTRIBUTE_NEIGHBORS = 4
-#: Keeps a backbone's own features apart from the other columns of a description.
-FEATURE = "feature "
 
 
 class Options(NamedTuple):
@@ -36,6 +36,7 @@ class Options(NamedTuple):
     rules: Rules
     area_each: float | None
     max_gap: float | None
+    confidence: bool
     ratio: float = 1
 
     @property
@@ -43,30 +44,33 @@ class Options(NamedTuple):
         return bool(self.area_each or self.max_gap)
 
 
+class NewPoints(NamedTuple):
+    """One layer's new points `pos`, with their `confidence` if it is wanted, and the `rows` that they come from."""
+
+    pos: Tensor
+    confidence: Tensor | None
+    rows: np.ndarray
+
+
 @torch.inference_mode()
 def describe_tile(model: ReLPU, options: Options, own: int, points: np.ndarray) -> tuple[np.ndarray, Sheets | None]:
-    """For each of the tile's own points: its `role`, and the `area`, `around` and features of its `Cells`.
+    """The records of `describe_points` for the tile's own points; and for normals, the tile's `Sheets`."""
+    described, _ = describe_points(model, points, options.seed, options.on_fans, options.normals)
+    return described[:own], tile_sheets(described, "place") if options.normals else None
 
-    For fans there are also its `foot` on the surface and the normal's `axis` there. For normals, the tile's `Sheets`.
-    """
-    pos = torch.from_numpy(points["pos"].copy())
-    role, surface_rows = screen(pos)
-    rows = surface_rows.numpy()
-    surface = on_device(model, points["pos"][rows])
-    cells = model.describe_tile(surface, on_device(model, points["row"][rows]), options.seed)
 
-    columns = {"role": role[surface_rows], "area": cells.area, "around": cells.around}
-    columns |= {FEATURE + name: values for name, values in cells.features.items()}
-    if options.on_fans:
-        columns["foot"], columns["axis"] = model.backbone.project_tile(surface, cells.features, surface)
-    of_surface = pack({name: values.cpu().numpy() for name, values in columns.items()})
-    described = np.zeros(len(points), of_surface.dtype)
-    described[rows] = of_surface
-    described["role"] = role.numpy()
-    if not options.normals:
-        return described[:own], None
-    axis = ops.plane_normals(surface, ops.knn(surface, PLANE_NEIGHBORS).index) if cells.normal is None else cells.normal
-    return described[:own], tile_sheets(surface, axis, nearest_surface(pos, surface_rows))
+@torch.inference_mode()
+def measure_tile(model: ReLPU, options: Options, own: int, points: np.ndarray, described: np.ndarray) -> np.ndarray:
+    """The next step, for fans: the `Measures` of each of the tile's own points."""
+    measured, is_thin = np.zeros(len(points), MEASURES), described["role"] == Role.THIN
+    if len(rows := _ordered(described, described["role"] == Role.SURFACE, own)):
+        foot, axis = described["foot"][rows], described["axis"][rows]
+        measured[rows] = pack(measure_fans(foot, axis, options.area_each, options.max_gap)._asdict())
+    thin = described[is_thin]
+    measured[is_thin] = pack(
+        measure_chords(chords_of(thin, options.max_gap), thin["around"], options.area_each)._asdict()
+    )
+    return measured[:own]
 
 
 @torch.inference_mode()
@@ -80,70 +84,70 @@ def fill_tile(
     normals: np.ndarray | None = None,
 ) -> Cloud:
     """The tile's part of the output: its new points, then its strays. `plan` holds each point's `Allotment`."""
-    rows, own_surface = _surface_rows(points, described, own)
-
-    def column(records: np.ndarray, name: str) -> Tensor:
-        return on_device(model, records[name][rows])
-
-    names = [name for name in described.dtype.names or () if name.startswith(FEATURE)]
-    tile = Tile(
-        pos=column(points, "pos"),
-        row=column(points, "row"),
-        features={name.removeprefix(FEATURE): column(described, name) for name in names},
-        count=column(plan, "count"),
-        area_each=column(plan, "area_each"),
-        own=own_surface,
-        ratio=options.ratio,
-        seed=options.seed,
-        keep_input=options.keep_input,
-    )
-    if not tile.own_count:
-        new = tile.pos[:0]
-    elif options.on_fans:
-        new = fill_fans(model.backbone, tile, described["foot"][rows], described["axis"][rows], options.max_gap)
-    else:
-        new = model.fill_tile(tile)
-
-    strays = np.flatnonzero(described["role"][:own] == Role.STRAY)
-    if options.keep_input:  # They are in the output already.
-        strays = strays[:0]
-    dense = np.concatenate([new.cpu().numpy(), points["pos"][strays]])
     fields = unpack(points["fields"]) | ({} if normals is None else unpack(normals))
-    if not fields:
-        return Cloud(dense)
-    index, sq_distance = ops.knn(tile.pos, ATTRIBUTE_NEIGHBORS, query=new)
-    distance = sq_distance.double().sqrt().cpu().numpy()
-    made = transfer(fields, rows[index.cpu().numpy()], distance, options.rules)
-    return Cloud(dense, {name: np.concatenate([made[name], values[strays]]) for name, values in fields.items()})
+    parts = []
+    for new in (
+        *_on_surfaces(model, options, own, points, described, plan),
+        *_on_chords(options, own, described, plan),
+    ):
+        made = {}
+        if fields:
+            sources = torch.from_numpy(described["place"][new.rows]).to(new.pos)
+            index, sq_distance = ops.knn(sources, ATTRIBUTE_NEIGHBORS, query=new.pos)
+            distance = sq_distance.double().sqrt().cpu().numpy()
+            made = transfer(fields, new.rows[index.cpu().numpy()], distance, options.rules)
+        if new.confidence is not None:
+            made["confidence"] = new.confidence.float().cpu().numpy()
+        parts.append(Cloud(new.pos.cpu().numpy(), made))
+
+    is_stray = (described["role"] == Role.STRAY) & (np.arange(len(points)) < own)
+    strays = Cloud(points["pos"], fields)[is_stray & (not options.keep_input)]  # Or they are in the output already.
+    return Cloud.concatenate([*parts, strays])
 
 
-@torch.inference_mode()
-def measure_tile(model: ReLPU, options: Options, own: int, points: np.ndarray, described: np.ndarray) -> np.ndarray:
-    """The step between those two, for fans: the `Measures` of each of the tile's own points."""
-    rows, _ = _surface_rows(points, described, own)
-    measures = measure_fans(described["foot"][rows], described["axis"][rows], options.area_each, options.max_gap)
-    of_surface = pack(measures._asdict())
-    measured = np.zeros(len(points), of_surface.dtype)
-    measured[rows] = of_surface
-    return measured[:own]
+def _on_surfaces(
+    model: ReLPU, options: Options, own: int, points: np.ndarray, described: np.ndarray, plan: np.ndarray
+) -> Iterator[NewPoints]:
+    """Each layer is filled by itself. Fans span them all, or layers that share a surface would each get the density."""
+    names = [name for name in described.dtype.names or () if name.startswith(FEATURE)]
+
+    def tile_of(rows: np.ndarray) -> Tile:
+        return Tile(
+            pos=on_device(model, described["place"][rows]),
+            row=on_device(model, points["row"][rows]),
+            features={name.removeprefix(FEATURE): on_device(model, described[name][rows]) for name in names},
+            count=on_device(model, plan["count"][rows]),
+            area_each=on_device(model, plan["area_each"][rows]),
+            own=int((rows < own).sum()),
+            ratio=options.ratio,
+            seed=options.seed,
+            keep_input=options.keep_input,
+        )
+
+    surface = _ordered(described, described["role"] == Role.SURFACE, own)
+    layer = described["layer"][surface]
+    codes = np.unique(layer[(surface < own) & (plan["count"][surface] > 0)])
+    if options.on_fans and len(codes):
+        on_fans = fill_fans(tile_of(surface), described["foot"][surface], described["axis"][surface], options.max_gap)
+    for code in codes:
+        rows = surface[layer == code]
+        tile = tile_of(rows)
+        new = on_fans.projected(model.backbone, tile, layer == code) if options.on_fans else model.fill_tile(tile)
+        confidence = model.backbone.judge_tile(tile.pos, tile.features, new) if options.confidence else None
+        yield NewPoints(new, confidence, rows)
 
 
-def _surface_rows(points: np.ndarray, described: np.ndarray, own: int) -> tuple[np.ndarray, int]:
-    """The tile's own surface points and then its halo's, each in the cache's order; and the number of its own."""
-    surface = np.flatnonzero(described["role"] == Role.SURFACE)
-    parts = [
-        rows[ops.morton_order(torch.from_numpy(points["pos"][rows])).numpy()]
-        for rows in (surface[surface < own], surface[surface >= own])
-    ]
-    return np.concatenate(parts), len(parts[0])
+def _on_chords(options: Options, own: int, described: np.ndarray, plan: np.ndarray) -> Iterator[NewPoints]:
+    """These points keep the confidence of the measured ones, since each is within half a spacing of one."""
+    thin = np.flatnonzero(described["role"] == Role.THIN)
+    for code in np.unique(described["layer"][thin[thin < own]]):
+        rows = thin[described["layer"][thin] == code]
+        cells = described[rows]
+        new = sample_chords(cells["place"], chords_of(cells, options.max_gap), plan["count"][rows] * (rows < own))
+        yield NewPoints(torch.from_numpy(new), None, rows)
 
 
-def nearest_surface(pos: Tensor, surface_rows: Tensor) -> np.ndarray:
-    """For each point, the place in `surface_rows` of itself or, for a duplicate or a stray, of the nearest."""
-    if len(surface_rows) == len(pos):
-        return surface_rows.argsort().numpy()
-    return ops.knn(pos[surface_rows], 1, query=pos).index[:, 0].numpy()
-
-
-def on_device(model: ReLPU, values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values).to(next(model.parameters()).device)
+def _ordered(described: np.ndarray, chosen: np.ndarray, own: int) -> np.ndarray:
+    """The chosen rows of the tile's own and then those of its halo, each in `cache_order`."""
+    rows = np.flatnonzero(chosen)
+    return np.concatenate([cache_order(described["place"], part) for part in (rows[rows < own], rows[rows >= own])])

@@ -56,7 +56,7 @@ class Upsampler:
     def __call__(self, points: Points, ratio: float = 4, num_points: int | None = None, **options: Any) -> Points:
         request, marks = Request(ratio, num_points, **options), isinstance(points, Cloud)
         with self._workers() as workers:
-            return containers.apply(lambda cloud: self._cloud(cloud, request, workers, marks), points, request.normals)
+            return containers.apply(lambda cloud: self._cloud(cloud, request, workers, marks), points, request.adds)
 
     def file(self, source: PathLike, target: PathLike, *, columns: Columns = None, **options: Any) -> int:
         """Upsample the file `source` to `target`, which appears whole or not at all. Returns its number of points.
@@ -118,7 +118,7 @@ class Upsampler:
                 return Cloud.concatenate(job.chunks())
 
         with self._workers() as workers:
-            return containers.apply(step, points, normals, same_rows=not remove_outliers)
+            return containers.apply(step, points, request.adds, same_rows=not remove_outliers)
 
     def clean_file(
         self,
@@ -171,6 +171,7 @@ def upsample(
     density: float | None = None,
     max_gap: float | None = None,
     classes: Sequence[int] | None = None,
+    confidence: bool = False,
 ) -> Points:
     """A denser cloud of the same surface, in the same frame and units, as the same kind of object.
 
@@ -197,6 +198,7 @@ def upsample(
         density: In place of `ratio`: keep the input, and fill it up to this many points for each unit of surface area.
         max_gap: Leave any void open that is wider than this, in the cloud's units.
         classes: Upsample only the points with these values of `classification`. The others pass through.
+        confidence: Whether to add that field: the chance that real matter lies within half a spacing of the point.
     """
     return _upsampler(model, device)(
         points,
@@ -212,6 +214,7 @@ def upsample(
         density=density,
         max_gap=max_gap,
         classes=classes,
+        confidence=confidence,
     )
 
 

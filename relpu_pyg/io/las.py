@@ -155,7 +155,9 @@ def _layout(stream: Stream) -> tuple[laspy.LasHeader, dict[str, str]]:
     sources = {}
     for name, source in _names.canonical_names(_attributes(las)).items():
         dimension = las.point_format.dimension_by_name(name)
-        if source in columns and (not dimension.is_standard or _fits(columns[source], dimension)):
+        if source in columns and _would_truncate(dimension, columns[source]):
+            las.remove_extra_dim(name)
+        elif source in columns and (not dimension.is_standard or _fits(columns[source], dimension)):
             sources[name] = source
     for source in [source for source in columns if source not in sources.values()]:
         name = _shortened(source)
@@ -166,6 +168,12 @@ def _layout(stream: Stream) -> tuple[laspy.LasHeader, dict[str, str]]:
         las.add_extra_dim(laspy.ExtraBytesParams(name, columns[source].dtype))
         sources[name] = source
     return las, sources
+
+
+def _would_truncate(dimension: laspy.DimensionInfo, values: np.ndarray) -> bool:
+    """Whether the source file had whole numbers in an extra dimension, and the field now has others."""
+    is_whole = not (dimension.is_scaled or dimension.kind == laspy.DimensionKind.FloatingPoint)
+    return not dimension.is_standard and is_whole and values.dtype.kind == "f"
 
 
 def _shortened(name: str) -> str:

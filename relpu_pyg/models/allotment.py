@@ -69,9 +69,14 @@ def allot(
 
 
 @ops.host_step
-def round_along_curve(pos: Tensor, due: Tensor, total: int) -> Tensor:
+def allot_one_tile(sizes: CellSizes, total: int, evening: float) -> Allotment:
+    return next(allot(lambda _: sizes, 1, total, evening))
+
+
+@ops.host_step
+def round_along_curve(pos: Tensor, due: Tensor, total: int, batch: Tensor | None = None) -> Tensor:
     """Whole counts in proportion to `due`. Rounded along a Z-order curve, their errors cancel among neighbours."""
     if not total:
         return torch.zeros_like(due).long()
-    order = ops.morton_order(pos)
+    order = ops.morton_order(pos, batch)
     return torch.empty_like(order).scatter_(0, order, ops.apportion(due[order], total))

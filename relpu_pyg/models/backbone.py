@@ -49,6 +49,8 @@ class Backbone(nn.Module):
     plane_weight: float = 0.0
     #: The values that options had before they existed, for weights files that do not record them.
     unrecorded_options: ClassVar[Mapping[str, Any]] = {}
+    #: Submodules that earlier weights lack. Untrained, they must leave the output as it is.
+    added_parts: ClassVar[tuple[str, ...]] = ()
 
     def segments(self, sizes: Tensor) -> Tensor:
         """The number of Average Segments for clouds of the given sizes."""
@@ -84,6 +86,14 @@ class Backbone(nn.Module):
     @property
     def projects(self) -> bool:
         return type(self).project_tile is not Backbone.project_tile
+
+    def judge_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> Tensor:
+        """For each query, the chance that matter lies within half a spacing of it. It is optional too."""
+        raise NotImplementedError
+
+    @property
+    def judges(self) -> bool:
+        return type(self).judge_tile is not Backbone.judge_tile
 
     def resolved_options(self) -> dict[str, Any]:
         """Options for a weights file to record, beyond those that were given and the defaults that are plain values."""

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
-from relpu_pyg.geometry.screening import Role, screen
-from relpu_pyg.models.allotment import Allotment, CellSizes, allot
+from relpu_pyg.geometry.screening import screen
+from relpu_pyg.models.allotment import CellSizes, allot_one_tile
 from relpu_pyg.models.backbone import Backbone, Output, SweepBackbone
 from relpu_pyg.models.dual_encoder import DualEncoder, Mode
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Fusion, PatchViews, Views, in_spacings, patch_views, whole_views
+from relpu_pyg.ops._host import cloud_bounds
 from relpu_pyg.transforms import unit_ball
 
 
@@ -67,6 +68,7 @@ class ReLPU(nn.Module):
         """The two views of the clouds; the arguments are those of `forward`."""
         if isinstance(self.backbone, SweepBackbone):
             raise ValueError(f"{self.config['name']} reads rays, not clouds: use `upsample`, or its backbone's `cast`")
+        cloud_bounds(pos, batch)  # On a GPU, the searches take this check for granted.
         batch = _or_one_cloud(batch, pos)
         if patches is not None and self.backbone.patch_size is None:
             raise ValueError(f"{self.config['name']} reads whole clouds, not patches")
@@ -113,19 +115,14 @@ class ReLPU(nn.Module):
         return Output(dense, batch.repeat_interleave(self.ratio))
 
     def _fill_cloud(self, pos: Tensor, seed: int) -> Tensor:
-        """What inference does with a cloud of one tile."""
-        role, rows = screen(pos)
-        surface, strays = ops.gather(pos, rows), pos[role == Role.STRAY]
+        """What inference does with a cloud of one tile that is all one surface, but for strays."""
+        rows, stray_rows = screen(pos)
+        surface, strays = ops.gather(pos, rows), pos[stray_rows]
         cells = self.describe_tile(surface, rows, seed)
         total = self.ratio * len(pos) - len(strays)
-        count, area_each = _allot_one_tile(CellSizes(surface, cells.area, cells.around), total, self.backbone.evening)
+        count, area_each = allot_one_tile(CellSizes(surface, cells.area, cells.around), total, self.backbone.evening)
         tile = Tile(surface, rows, cells.features, count, area_each, len(rows), self.ratio, seed)
         return torch.cat([self.fill_tile(tile), strays])
-
-
-@ops.host_step
-def _allot_one_tile(sizes: CellSizes, total: int, evening: float) -> Allotment:
-    return next(allot(lambda _: sizes, 1, total, evening))
 
 
 def _or_one_cloud(batch: Tensor | None, pos: Tensor) -> Tensor:

@@ -15,12 +15,15 @@ class Cells:
         around: `[N]`, the mean area of the cells around each.
         normal: `[N, 3]`, of either sign. Without it, inference fits planes.
         features: Tensors of N rows each, which come back as `Tile.features`.
+        noise: `[N]`, that of the surface about each point, in spacings. Where it is high, a backbone that `projects`
+            is shown thinner samples first.
     """
 
     area: Tensor
     around: Tensor
     normal: Tensor | None = None
     features: Mapping[str, Tensor] = field(default_factory=dict)
+    noise: Tensor | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ def warm_start(model: ReLPU, source: ReLPU | str | os.PathLike[str]) -> None:
     A second encoder starts as a copy of the first. Columns that read features which `source` lacks start at zero.
     """
     trained = source if isinstance(source, ReLPU) else load_model(source)
-    state = trained.state_dict()
+    added = tuple(f"backbone.{part}." for part in model.backbone.added_parts)
+    state = {name: value for name, value in model.state_dict().items() if name.startswith(added)} | trained.state_dict()
     if trained.mode == "baseline" and model.mode != "baseline":
         state |= _widened_readers(trained)
     if trained.mode != "parallel" and model.mode == "parallel":

@@ -7,6 +7,7 @@ from relpu_pyg.ops.emd import assign, emd
 from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
 from relpu_pyg.ops.order import morton_order, row_random
 from relpu_pyg.ops.sampling import fps, poisson_disk, subsample
+from relpu_pyg.ops.spacing import local_spacing, regional_mean
 from relpu_pyg.ops.spread import Repulsion, apportion, repel
 from relpu_pyg.ops.steps import hold_graphs, host_step, is_traced, non_differentiable
 
@@ -24,12 +25,14 @@ __all__ = [
     "interpolate",
     "is_traced",
     "knn",
+    "local_spacing",
     "morton_order",
     "non_differentiable",
     "plane_normals",
     "poisson_disk",
     "principal_axes",
     "radius",
+    "regional_mean",
     "repel",
     "row_random",
     "subsample",

@@ -1,6 +1,7 @@
 """Exact nearest-neighbour and radius search with a fixed number of neighbours for each point."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from relpu_pyg.ops.steps import is_traced, non_differentiable
 
 #: Fewer queries than this take less time than handing them to another thread does.
 QUERIES_PER_THREAD = 1024
+#: More candidates than this for each query do not fit in a GPU's registers.
+TRITON_NEIGHBORS = 64
 
 
 class Neighbors(NamedTuple):
@@ -61,6 +64,12 @@ def _knn_shapes(
 def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> Neighbors:
     """Check the arguments of `knn`, and choose its back end."""
     own = query is None
+    if _suits_triton(x, k, batch, query, query_batch):
+        from relpu_pyg.ops._triton import neighbors
+
+        query, query_batch = (x, batch) if query is None else (query, query_batch)
+        dtype = torch.promote_types(torch.promote_types(x.dtype, query.dtype), torch.float32)
+        return Neighbors(*neighbors.knn(x.to(dtype), k, batch, query.to(dtype), query_batch, own))
     ptr = query_ptr = cloud_bounds(x, batch)
     if query is not None:
         if query_batch is None and len(ptr) > 2:
@@ -79,13 +88,21 @@ def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query
         from relpu_pyg.ops import _cluster
 
         return Neighbors(*_cluster.knn(x, k, ptr, query, query_ptr, own))
-    if uses_triton(x) and len(query) and k <= 64 and np.diff(ptr).max() <= 16 * ALL_PAIRS_LIMIT:
-        from relpu_pyg.ops._triton import neighbors
-
-        return Neighbors(*neighbors.knn(x, k, ptr, query, query_ptr, own))
     if x.shape[1] == 3 and (x.is_cpu or np.diff(ptr).max() > ALL_PAIRS_LIMIT):
         return _knn_tree(x, k, ptr, query, query_ptr, own)
     return _knn(x, k, ptr, query, query_ptr, own, _select_numba if x.is_cpu else _select)
+
+
+def _suits_triton(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> bool:
+    """By the shapes alone: to check the values, every search would have to wait for the device."""
+    if not uses_triton(x) or uses("torch_cluster") or not 1 <= k <= TRITON_NEIGHBORS:
+        return False
+    query, query_batch = (x, batch) if query is None else (query, query_batch)
+    if not all(points.dim() == 2 and points.numel() and points.is_floating_point() for points in (x, query)):
+        return False
+    if batch is None or query_batch is None:
+        return batch is query_batch and x.shape[1] == query.shape[1]
+    return (batch.shape, query_batch.shape, x.shape[1]) == (x.shape[:1], query.shape[:1], query.shape[1])
 
 
 def radius(
@@ -166,7 +183,7 @@ def _knn(
 def _all_pairs(a: Tensor, b: Tensor) -> Tensor:
     """Squared distances [B, M, N]. Coordinates are subtracted, for precision; features use a matrix product."""
     if a.shape[-1] <= 3:
-        return (a[:, :, None] - b[:, None]).square_().sum(-1)
+        return reduce(Tensor.add_, ((a[:, :, None, d] - b[:, None, :, d]).square_() for d in range(a.shape[-1])))
     center = b.mean(1, keepdim=True)
     a, b = a - center, b - center
     with torch.autocast(a.device.type, enabled=False):

@@ -6,7 +6,7 @@ import zlib
 from fnmatch import fnmatch
 from typing import Any, cast
 
-from torch.utils.data import Subset
+from torch_geometric.data import Data
 
 from relpu_pyg.datasets import MeshFolder, ProceduralShapes, SimulatedScans
 from relpu_pyg.datasets.procedural import Kind
@@ -14,11 +14,15 @@ from relpu_pyg.models import ReLPU
 from relpu_pyg.training.config import ScanConfig, TrainConfig
 from relpu_pyg.training.epochs import EpochData
 
+#: The share of a dense scan that is held out, and the fewest points of a scan that can spare it.
+STRIP, SPARING_POINTS = 1 / 6, 20_000
+
 
 class ScanData(EpochData):
     """Fresh scans in every epoch, and fixed validation scans of shapes that training never sees.
 
-    A folder of fewer than 8 files has none to spare, so its validation scans are other scans of the training shapes.
+    One mesh in 16 is held out, and a strip of each dense scan. A folder of fewer than 8 meshes has none to spare, and
+    nor has a small scan, so their validation scans are other scans of what is trained on.
     """
 
     def __init__(self, config: TrainConfig, model: ReLPU) -> None:
@@ -30,19 +34,34 @@ class ScanData(EpochData):
         val: list[tuple[Any, float]] = []
         for kind, share in scans.shape_shares.items():
             count = round(scans.shapes * share / (sum(scans.shape_shares.values()) or 1))
-            train.append((ProceduralShapes(count, 2 * config.seed + 2, cast(Kind, kind)), share))
+            shapes = ProceduralShapes(count, 2 * config.seed + 2, cast(Kind, kind))
+            # Shapes are made when they are first drawn, which each worker would do again in each epoch.
+            train.append((list(iter(shapes)) if config.workers else shapes, share))
             val.append((ProceduralShapes(min(count, 12), 1, cast(Kind, kind)), share))
         if scans.meshes:
             folder = MeshFolder(scans.meshes, scans=True, columns=config.columns)
             order = sorted(range(len(folder)), key=lambda row: zlib.crc32(os.fsencode(folder.paths[row].name)))
-            held_out = order[1::16] if len(order) >= 8 else []
+            meshes = [row for row in order if folder[row].face is not None]
+            held_out = meshes[1::16] if len(meshes) >= 8 else []
             for rows, share in _groups({row: folder.paths[row].name for row in order}, scans):
-                train.append((Subset(folder, [row for row in rows if row not in held_out]), share))
-                val.append((Subset(folder, [row for row in rows if row in held_out or not held_out]), share))
+                splits = [split_scan(folder[row]) for row in rows if row not in meshes]
+                trained = [folder[row] for row in rows if row in meshes and row not in held_out]
+                checked = [folder[row] for row in rows if row in (held_out or meshes)]
+                train.append((trained + [rest for rest, _ in splits], share))
+                val.append((checked + [strip for _, strip in splits], share))
         self.epoch_size = config.epoch_steps * config.batch_size * config.accumulate * config.devices * config.num_nodes
         count = config.epochs * self.epoch_size
         self.train = SimulatedScans(train, count, scans.sensor, 2 * config.seed + 2, scans.thinning)
         self.val = list(iter(SimulatedScans(val, scans.validation, scans.sensor, 1, scans.thinning)))
+
+
+def split_scan(scan: Data) -> tuple[Data, Data]:
+    """The parts of a dense scan to train and to validate on. The cut is upright, so both have all heights."""
+    if len(scan.pos) < SPARING_POINTS:
+        return scan, scan
+    across = scan.pos[:, 0] + scan.pos[:, 1]
+    in_strip = across < across.kthvalue(round(STRIP * len(across))).values
+    return Data(pos=scan.pos[~in_strip]), Data(pos=scan.pos[in_strip])
 
 
 def _groups(names: dict[int, str], scans: ScanConfig) -> list[tuple[list[int], float]]:

@@ -25,7 +25,8 @@ def test_a_clean_scan_lies_on_the_surface(pattern):
     assert np.abs(np.linalg.norm(pos, axis=1) - radius).max() < 0.1
 
 
-def test_noise_has_the_size_asked_for():
+def test_noise_has_the_size_asked_for(monkeypatch):
+    monkeypatch.setattr("relpu_pyg.datasets.sensor.RANGE_NOISE_SHARE", 0)
     pos, radius = scan(patterns={"even": 1}, noisy=1, noise=(0.3, 0.3))
     assert (np.linalg.norm(pos, axis=1) - radius).std() == pytest.approx(0.3 * 12**0.5, rel=0.1)
 

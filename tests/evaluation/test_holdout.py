@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 
-from relpu_pyg.evaluation import holdout, midpoint_upsample, score_holdout
+from relpu_pyg.evaluation import holdout, midpoint_upsample, score_holdout, score_scene
 
 UTM = np.array([494_000, 4_877_000, 130])
 
@@ -49,3 +49,17 @@ def test_any_count_of_distinct_midpoints(plane, count):
     if count <= 400:
         assert cdist(out, ((plane[:100, None] + plane[:100]) / 2).reshape(-1, 3)).min(1).max() == 0
     assert midpoint_upsample(np.float32(plane[:100] - UTM), count).dtype == np.float32
+
+
+def test_invented_points_and_holes_of_known_methods():
+    plane = np.random.default_rng(0).random((40_000, 3)) * [100, 100, 0] + UTM
+
+    def half_lifted(pos, count):
+        return plane[:count] + np.c_[np.zeros((count, 2)), 50 * (plane[:count, 0] > UTM[0] + 50)]
+
+    rows = score_scene(plane, {"half": half_lifted})
+    assert rows["input"]["invented"] < 1
+    poisson = 100 * np.exp(-np.pi * 0.75**2)  # The scatter of the local spacing adds a little.
+    assert poisson < rows["input"]["holes"] < 1.3 * poisson
+    assert rows["half"]["invented"] == pytest.approx(50, abs=4) and rows["half"]["holes"] == pytest.approx(47, abs=4)
+    assert np.isnan(score_scene(plane[:400], {"half": half_lifted})["half"]["holes"])

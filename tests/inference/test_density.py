@@ -79,7 +79,7 @@ def survey(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     roof, crown = np.c_[rng.uniform(2, 8, (150, 2)), np.full(150, 6)], rng.uniform([12, 12, 1], [16, 16, 5], (200, 3))
-    pos = np.r_[terrain(rng.uniform(0, 20, (600, 2))), roof, crown]
+    pos = np.r_[terrain(rng.uniform(0, 20, (600, 2))), roof, crown].round(3)
     cloud = io.Cloud(pos, {"classification": np.repeat(np.uint8([2, 6, 5]), [600, 150, 200])})
     io.write("in.laz", cloud[rng.permutation(950)])
     return io.read("in.laz")

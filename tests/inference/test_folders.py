@@ -96,7 +96,7 @@ def test_linked_folders_are_done_once_and_the_rest_is_listed(save, tmp_path, cap
     source = tmp_path / "in"
     for path in (source / "a.ply", source / ".b.ply", tmp_path / "elsewhere" / "c.ply"):
         save(path)
-    (source / "scan.ptx").touch()
+    (source / "scan.fls").touch()
     for name, target in {"link": "elsewhere", "loop": "in", "parent": ".", "twice": "elsewhere"}.items():
         (source / name).symlink_to(tmp_path / target)
     (source / "broken.ply").symlink_to(tmp_path / "gone.ply")
@@ -104,7 +104,7 @@ def test_linked_folders_are_done_once_and_the_rest_is_listed(save, tmp_path, cap
     out, err = capsys.readouterr()
     assert clouds_under(tmp_path / "out") == ["a.ply", "link/c.ply"]
     assert "2 written, 0 already done, 1 failed, 5 left out" in out
-    assert all(str(source / name) in err for name in (".b.ply", "scan.ptx", "loop", "parent", "twice", "broken.ply"))
+    assert all(str(source / name) in err for name in (".b.ply", "scan.fls", "loop", "parent", "twice", "broken.ply"))
 
 
 def test_copc_becomes_plain_laz(save, tmp_path):

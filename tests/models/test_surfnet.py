@@ -31,7 +31,7 @@ def test_blocks_do_not_change_the_result(sphere, monkeypatch):
     record = []  # Seeds lie on lattices, where rounding could break a tie between two neighbours the other way.
     with ops.hold_graphs(record):
         dense = model(pos).pos
-    surfels, _ = model.backbone.estimate(model.views(pos))
+    surfels = model.backbone.estimate(model.views(pos)).surfels
     monkeypatch.setattr(blocks, "CPU_ROWS", 70)
     assert len(blocks.row_blocks(pos)) == 5
     torch.testing.assert_close(model.backbone.estimate(model.views(pos))[0], surfels)

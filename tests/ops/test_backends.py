@@ -48,6 +48,34 @@ def test_knn(backend, width, k):
         np.testing.assert_allclose(sq_distance, np.take_along_axis(full, index, 1), rtol=1e-5)
 
 
+@TRITON
+@pytest.mark.parametrize(("k", "dtype"), [(1, torch.float32), (3, torch.float64)])
+def test_knn_in_a_tree_of_boxes(backend, monkeypatch, k, dtype):
+    """The first cloud fills more than a trunk, and the others share a leaf with it."""
+    monkeypatch.setattr("relpu_pyg.ops._triton.neighbors.ALL_PAIRS", 0)
+    (x, batch), (query, query_batch) = ragged([33_000, 9, 40]), ragged([5, 2, 3])
+    x, query = x.to(dtype), query.to(dtype)
+    for points, ids, queries, query_ids in ((x, batch, query, query_batch), (x[-100:], batch[-100:], None, None)):
+        index = ops.knn(points, k, ids, queries, query_ids).index.cpu()
+        queries, query_ids = (points, ids) if queries is None else (queries, query_ids)
+        full = np.where((query_ids[:, None] == ids).cpu(), cdist(queries.cpu(), points.cpu()), np.inf)
+        np.testing.assert_array_equal(index, full.argsort(1)[:, :k])
+
+
+@TRITON
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_principal_axes(backend, dtype):
+    offsets = torch.randn(200, 3, 6, device=DEVICE, dtype=dtype)
+    offsets[:10, 1], offsets[10:20, 1:], offsets[20] = 0, 0, 0  # Planes, lines and a point.
+    covariance = offsets @ offsets.mT
+    axes = ops.principal_axes(covariance)
+    variances = torch.from_numpy(np.linalg.eigvalsh(covariance.cpu().numpy())).flip(1).to(axes)
+    tolerance = {"atol": 400 * torch.finfo(dtype).eps, "rtol": 0}
+    assert_close(axes @ axes.mT, torch.eye(3).to(axes).expand_as(axes), **tolerance)
+    assert_close(axes @ covariance @ axes.mT, variances.diag_embed(), **tolerance)
+    assert (axes[:10, 2, 1].abs() == 1).all()
+
+
 @SEARCHERS
 def test_a_point_is_its_own_first_neighbour_among_duplicates(backend):
     index = ops.knn(ragged([4])[0].repeat(8, 1), 5).index.cpu()
@@ -109,13 +137,17 @@ def test_scatter_aggregation(backend, reduce):
 COMPILE = """
 import triton
 from triton.backends.compiler import GPUTarget
-from relpu_pyg.ops._triton import messages, neighbors, sampling
+from relpu_pyg.ops._triton import axes, messages, neighbors, sampling
 
 sizes = dict(K=24, F=13, C=32, G=4, F_BLOCK=16, C_BLOCK=32)
-integers = dict(bounds="*i64", keys="*i64", index="*i64", blocks="i32", nodes="i32")
+integers = dict.fromkeys(["bounds", "index", "spans", "order", "query_order"], "*i64")
+integers |= dict.fromkeys(["nodes", "points", "queries", "k", "count"], "i32")
+doubles = dict.fromkeys(["x", "query", "leaves", "branches", "trunks", "sq_distance"], "*fp64")
+no_tree = dict.fromkeys(["spans", "order", "query_order", "leaves", "branches", "trunks"])
 for kernel, types, constants in [
-    (neighbors.nearest, dict(x="*fp64", query="*fp64"), dict(D=3, K=16, OWN=True, QUERIES=32, POINTS=64)),
-    (neighbors.nearest, {}, dict(D=64, K=1, OWN=False, QUERIES=32, POINTS=64)),
+    (neighbors.nearest, doubles, dict(D=3, K=16, OWN=True)),
+    (neighbors.nearest, {}, dict(D=64, K=1, OWN=False) | no_tree),
+    (axes.eigenvectors, {}, {}),
     (sampling.farthest, dict(out="*i64"), dict(SIZE=1024)),
     (messages.forward, {}, sizes),
     (messages.backward, {}, sizes),

@@ -41,7 +41,7 @@ class Fit(NamedTuple):
     quadric: Tensor
     local: Tensor
 
-    def at(self, rows: slice) -> "Fit":
+    def at(self, rows: slice | Tensor) -> "Fit":
         return Fit(self.frame[..., rows], self.quadric[:, rows], self.local[:, rows])
 
     @staticmethod
@@ -92,7 +92,9 @@ class QuadricFit(nn.Module):
         weight = (2 * score - power * (1 + dot(local, local)).log()).softmax(1)
         log_ridge = START_LOG_RIDGE + squash(stiffness / 3, LOG_RIDGE_RANGE)
         ridge = log_ridge.clamp(min=MIN_LOG_RIDGE).exp()
-        quadric = _least_squares(local, weight, ridge[TERM_DEGREES], PRIOR_SCALE * prior)
+        quadric = _least_squares(
+            local, weight, torch.stack([ridge[degree] for degree in TERM_DEGREES]), PRIOR_SCALE * prior
+        )
         return x, Fit(frame, quadric, local)
 
 

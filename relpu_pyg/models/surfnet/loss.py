@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch_geometric.utils import scatter
 
 from relpu_pyg import ops
 from relpu_pyg.models.allotment import round_along_curve
@@ -14,8 +15,6 @@ from relpu_pyg.models.surfnet.projection import SurfaceProjection
 from relpu_pyg.models.surfnet.sampling import seed_children
 from relpu_pyg.models.surfnet.surfels import Surfels
 
-#: `distance` is what is scored. The others are weighted to guide it, and the two likelihoods are large by nature.
-WEIGHTS = {"distance": 1, "drift": 0.4, "cover": 0.6, "fit": 0.3, "area": 0.08, "shape": 0.015}
 #: Queries start over a little more than their cells, as new points do.
 QUERY_OVERLAP = 1.25
 #: The second queries are the first results after a step like repulsion's: up to this long, mostly along the surface.
@@ -32,6 +31,8 @@ HOLE_SLACK, STRAY_SLACK = 0.9, 0.6
 FIT_SHARPNESS = 5
 #: The weight of the normal's error beside the height's.
 NORMAL_WEIGHT = 0.1
+#: A cell's area is a count of pieces of this size: that of a sample in `Surface.thinned`.
+COUNTED_AREA = 1 / 3
 #: Limits the gradient where a cell is predicted to hold more than 400 samples.
 MAX_LOG_COUNT = 6
 #: The degrees of freedom of the Student's t for a cell's samples: nearly Gaussian, but with room for stray ones.
@@ -39,26 +40,28 @@ FREEDOM = 37
 
 
 class Surface(NamedTuple):
-    """Samples `pos [T, 3]` in random order, with their `normal` and `batch`. Each stands for `area`."""
+    """Samples `pos [T, 3]` in random order, with their `normal`, their `batch`, and the `area` that each stands for."""
 
     pos: Tensor
     normal: Tensor
     batch: Tensor
-    area: float
+    area: Tensor
+
+    def at(self, rows: Tensor) -> "Surface":
+        return Surface(*(values[rows] for values in self))
 
     def thinned(self) -> "Surface":
         """An even quarter. Faces that lie on one another then count once, as they do for points spread over them."""
-        rows = ops.fps(self.pos, self.batch.bincount() // 4, self.batch)
-        return Surface(self.pos[rows], self.normal[rows], self.batch[rows], 4 * self.area)
+        return self._replace(area=4 * self.area).at(ops.fps(self.pos, self.batch.bincount() // 4, self.batch))
 
 
 def surface_losses(
     surfels: Surfels, fits: list[Fit], batch: Tensor, project: SurfaceProjection, surface: Surface
-) -> dict[str, Tensor]:
-    """The terms of `WEIGHTS`, and their weighted sum as `loss`."""
+) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+    """The terms, and the new points that were scored with their batch."""
 
     def projected(query: Tensor) -> tuple[Tensor, Tensor]:
-        return project(surfels, query, ops.knn(surfels.pos, project.k, batch, query, batch).index)
+        return project(surfels, query, project.anchors(surfels, query, batch, batch))
 
     even = surface.thinned()
     terms = cell_losses(surfels, fits, batch, even)
@@ -77,16 +80,15 @@ def surface_losses(
     terms["distance"] = distance[0].lerp(distance[1], SECOND_SHARE)
     # Only this term moves the seeds. The others would draw them back to the input, where the surface is surest.
     terms["cover"] = cover_loss(first + (seeds - first_query), batch, even)
-    total = torch.stack([weight * terms[name] for name, weight in WEIGHTS.items()]).sum()
-    return {"loss": total, **terms}
+    return terms, second, batch
 
 
 def _one_seed_for_each_point(surfels: Surfels, batch: Tensor) -> Tensor:
     """As many seeds as each cloud has points, shared among the cells by area."""
-    sizes = [size for size in batch.bincount().tolist() if size]
-    clouds = zip(surfels.pos.split(sizes), surfels.cell_area().split(sizes), strict=True)
-    counts = torch.cat([round_along_curve(pos, area, len(pos)) for pos, area in clouds])
-    row = torch.cat([torch.arange(size, device=batch.device) for size in sizes])
+    area = surfels.cell_area()
+    due = area / scatter(area, batch, reduce="mean")[batch]
+    counts = round_along_curve(surfels.pos, due, len(batch), batch)
+    row = torch.arange(len(batch), device=batch.device) - torch.searchsorted(batch, batch)
     return seed_children(surfels, counts, row, seed=0, zoom=QUERY_OVERLAP)[0]
 
 
@@ -137,12 +139,14 @@ def cell_losses(surfels: Surfels, fits: list[Fit], batch: Tensor, surface: Surfa
     quadric of each of the `fits`, with a term for the normal.
     """
     owner = ops.knn(surfels.pos, 1, batch, surface.pos, surface.batch).index[:, 0]
-    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / surface.area).log()
-    area = F.poisson_nll_loss(log_count.clamp(max=MAX_LOG_COUNT), owner.bincount(minlength=len(batch)), full=True)
+    log_count = surfels.cell[:, 0] + (surfels.spacing.square() / COUNTED_AREA).log()
+    count = scatter(surface.area, owner, dim_size=len(batch)) / COUNTED_AREA
+    area = F.poisson_nll_loss(log_count.clamp(max=MAX_LOG_COUNT), count, full=True)
 
     spacing = surfels.spacing[owner]
     offset = (surface.pos - ops.gather(surfels.pos, owner)).T.contiguous() / spacing  # [3, T]
     true_normal = surface.normal.T.contiguous()
+    is_surface = dot(true_normal, true_normal)  # 1 or 0.
     errors = []
     for fit in fits:
         frame = take(fit.frame, owner)
@@ -151,7 +155,7 @@ def cell_losses(surfels: Surfels, fits: list[Fit], batch: Tensor, surface: Surfa
         height_error = (z - height(take(fit.quadric, owner), x, y)).abs() * spacing
         height_error = (1 + FIT_SHARPNESS * height_error).log() / FIT_SHARPNESS
         normal_error = 1 - dot(frame[2], true_normal).abs()
-        errors.append((height_error + NORMAL_WEIGHT * normal_error).mean())
+        errors.append(((height_error + NORMAL_WEIGHT * normal_error) * is_surface).mean())
 
     mean, deviation, shear = take(surfels.cell_shape(), owner)
     x, y, z = local.detach() - mean  # In the last fit's frame, which is the surfel's.

@@ -1,6 +1,5 @@
 """`surfnet`: estimate the surface around each input point, then spread new points over it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, ClassVar, NamedTuple
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Data
 
 from relpu_pyg import ops
-from relpu_pyg.geometry.sampling import SAMPLES_PER_POINT
+from relpu_pyg.models.allotment import CellSizes, allot_one_tile
 from relpu_pyg.models.backbone import Backbone
 from relpu_pyg.models.dual_encoder import Wrap
 from relpu_pyg.models.passes import Network
@@ -18,18 +17,21 @@ from relpu_pyg.models.registry import register_backbone
 from relpu_pyg.models.surfnet.encoder import SurfEncoder
 from relpu_pyg.models.surfnet.fit import Fit, QuadricFit
 from relpu_pyg.models.surfnet.frames import principal_frames, take, to_frame
-from relpu_pyg.models.surfnet.loss import Surface, surface_losses
 from relpu_pyg.models.surfnet.neighborhoods import Neighborhood, bridged, neighborhood
+from relpu_pyg.models.surfnet.objective import objective
 from relpu_pyg.models.surfnet.projection import SurfaceProjection
 from relpu_pyg.models.surfnet.spreading import Spreading, schedule, spread_children
 from relpu_pyg.models.surfnet.surfels import CELL_CHANNELS, Surfels, enclosing_slabs
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Views
+from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: Brings the coefficients of a usual quadric to about unit size, as features.
 QUADRIC_GAIN = 4
 #: The area around a cell is a mean over this many neighbours, taken twice: wider than the voids of a random sample.
 AROUND_NEIGHBORS = 16
+#: The ratio at which real scans are upsampled in training.
+TRAINING_RATIO = 4
 
 
 class Encoded(NamedTuple):
@@ -39,6 +41,15 @@ class Encoded(NamedTuple):
     graph: Neighborhood
     frame: Tensor
     slabs: Tensor
+
+
+class Estimate(NamedTuple):
+    """Each point's surfel, the fit after each round, the `graph`, and with `scenes` the `noise [N]` in spacings."""
+
+    surfels: Surfels
+    fits: list[Fit]
+    graph: Neighborhood
+    noise: Tensor | None
 
 
 @register_backbone("surfnet")
@@ -60,6 +71,7 @@ class SurfNet(Backbone):
         rounds: Rounds of repulsion and projection.
         num_segments: Average Segments in a cloud that is large enough for them.
         spreading: Changes to the fields of `Spreading`.
+        scenes: Whether it has the parts for what is no clean surface: curves and volumes, thick noise, and confidence.
     """
 
     patch_size = None
@@ -78,8 +90,10 @@ class SurfNet(Backbone):
             "momentum": 0.5,
             "core": 0.5,
             "evening": 1.5,
-        }
+        },
+        "scenes": False,
     }
+    added_parts = ("project.shares", "project.confidence", "noise_head")
 
     def __init__(
         self,
@@ -95,6 +109,7 @@ class SurfNet(Backbone):
         rounds: int = 2,
         num_segments: int = 8,
         spreading: Mapping[str, Any] | None = None,
+        scenes: bool = True,
     ) -> None:
         super().__init__()
         if not 0 <= bridges < k:
@@ -109,8 +124,11 @@ class SurfNet(Backbone):
         self.describe = nn.Linear(channels + 6, 2 * channels)  # Reads the features and the quadric.
         self.cell_head = nn.Linear(2 * channels, CELL_CHANNELS)
         self.anchor = nn.Linear(2 * channels, hidden)
-        self.project = SurfaceProjection(hidden, anchors)
+        self.project = SurfaceProjection(hidden, anchors, scenes)
         nn.init.zeros_(self.cell_head.weight)
+        self.noise_head = nn.Linear(2 * channels, 1, bias=False) if scenes else None
+        if self.noise_head:
+            nn.init.zeros_(self.noise_head.weight)
 
     def resolved_options(self) -> dict[str, Any]:
         return {"spreading": asdict(self.spreading)}
@@ -119,35 +137,61 @@ class SurfNet(Backbone):
         return (sizes // self.k).clamp(1, self.num_segments)
 
     def describe_tile(self, views: Views) -> Cells:
-        surfels, _ = self.estimate(views)
+        surfels, _, graph, noise = self.estimate(views)
         area = surfels.cell_area().detach()
-        index = ops.knn(surfels.pos, AROUND_NEIGHBORS).index
-        around = ops.gather(ops.gather(area, index).mean(1), index).mean(1)
+        index = graph.index if self.k >= AROUND_NEIGHBORS else ops.knn(surfels.pos, AROUND_NEIGHBORS).index
+        index = index[:, :AROUND_NEIGHBORS]
         features = surfels._asdict()
         del features["pos"]  # The tile has those.
-        return Cells(area, around, normal=surfels.frame[:, 2], features=features)
+        noise = None if noise is None else ops.regional_mean(noise.detach(), index)
+        return Cells(area, ops.regional_mean(area, index), surfels.frame[:, 2], features, noise)
 
     def fill_tile(self, tile: Tile, network: Network) -> Tensor:
         """The halo gets its children too, exactly as in its own tile, so that those along a seam make room."""
-        surfels = Surfels(tile.pos, **tile.features)
-        rounds = schedule(tile.ratio, self.rounds, self.spreading)
-        return spread_children(surfels, tile, self.project, rounds, self.spreading)[: tile.own_count]
+        return self._spread(Surfels(tile.pos, **tile.features), tile)
 
     def project_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> tuple[Tensor, Tensor]:
         surfels = Surfels(pos, **features).column_major()
         projected, normal, nearest = self.project.in_blocks(surfels, query)
-        return surfels.confine(projected, nearest), normal
+        along_normal = normal * ((projected - query) * normal).sum(1, keepdim=True)  # Or borders would draw in.
+        return surfels.confine(query + along_normal, nearest), normal
+
+    def judge_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> Tensor:
+        surfels = Surfels(pos, **features).column_major()
+        anchors = self.project.anchors(surfels, query)
+        logits = [self.project.logit(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)]
+        return join_blocks(logits).sigmoid()
+
+    @property
+    def judges(self) -> bool:
+        return self.project.confidence is not None
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
-        spacing = math.sqrt(SAMPLES_PER_POINT)
-        surfels, fits = self.estimate(views)
-        surfels = surfels._replace(pos=surfels.pos / spacing, spacing=surfels.spacing / spacing)
-        surface = Surface(data.target / spacing, data.target_normal, data.target_batch, area=1 / SAMPLES_PER_POINT)
-        return surface_losses(surfels, fits, views.batch, self.project, surface)
+        surfels, fits, _, noise = self.estimate(views)
+        return objective(surfels, fits, noise, views.batch, data, self.project, self._fill_clouds)
 
-    def estimate(self, views: Views) -> tuple[Surfels, list[Fit]]:
-        """Each point's surfel, and the fit after each round."""
+    def _fill_clouds(self, surfels: Surfels, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """New points and their batch, as inference makes them. The gradient passes the repulsion by."""
+        pos, area = surfels.pos, surfels.cell_area().detach()
+        around = ops.regional_mean(area, ops.knn(pos, AROUND_NEIGHBORS, batch).index)
+        sizes = batch.bincount().tolist()
+        clouds = map(CellSizes, pos.split(sizes), area.split(sizes), around.split(sizes))
+        allotments = [allot_one_tile(cloud, TRAINING_RATIO * len(cloud.pos), self.evening) for cloud in clouds]
+        count, area_each = map(torch.cat, zip(*allotments, strict=True))
+
+        # Side by side, with more than their width between them, the clouds can be filled as one.
+        shift = 3 * (pos.amax(0) - pos.amin(0)).max() * torch.eye(3).to(pos)[0]
+        apart = surfels._replace(pos=pos + batch[:, None] * shift)
+        tile = Tile(apart.pos, torch.arange(len(pos)).to(count), {}, count, area_each, len(pos), TRAINING_RATIO)
+        new_batch = batch.repeat_interleave(TRAINING_RATIO)
+        return self._spread(apart, tile) - new_batch[:, None] * shift, new_batch
+
+    def _spread(self, surfels: Surfels, tile: Tile) -> Tensor:
+        rounds = schedule(tile.ratio, self.rounds, self.spreading)
+        return spread_children(surfels, tile, self.project, rounds, self.spreading)[: tile.own_count]
+
+    def estimate(self, views: Views) -> Estimate:
         encode = self._encode_locally if self.encoder.mode == "baseline" else self._encode_with_segments
         x, graph, frame, slabs = encode(views)
         x = self.fuse(x)
@@ -159,7 +203,8 @@ class SurfNet(Backbone):
         quadric = fit.quadric.T
         x = self.describe(torch.cat([self.norm(x), (QUADRIC_GAIN * quadric).tanh()], 1)).relu()
         frame = fit.frame.permute(2, 0, 1)
-        return Surfels(views.pos, graph.spacing, frame, quadric, self.cell_head(x), slabs, self.anchor(x)), fits
+        surfels = Surfels(views.pos, graph.spacing, frame, quadric, self.cell_head(x), slabs, self.anchor(x))
+        return Estimate(surfels, fits, graph, self.noise_head(x)[:, 0] if self.noise_head else None)
 
     def _encode_locally(self, views: Views) -> Encoded:
         """The local neighbours may all lie on one scan line, so they give no slabs."""

@@ -26,6 +26,8 @@ DISTANCE_GAIN, MOVE_GAIN, DISSENT_GAIN = 6, 3, 10
 RANK_SOFTENING, WEIGHT_SOFTENING = 0.05, 0.1
 #: Corrections to a proposal are small, so the head's outputs are scaled down to them.
 CORRECTION_SCALE = 0.1
+#: The same for the shares by which a proposal is withdrawn, and by which it draws the query to the input point.
+SHARE_SCALE = 0.25
 
 
 class Proposals(NamedTuple):
@@ -51,9 +53,13 @@ class Proposals(NamedTuple):
 
 
 class SurfaceProjection(nn.Module):
-    """Each of a query's `k` nearest input points proposes a move onto its own quadric; attention blends them."""
+    """Each of a query's `k` nearest input points proposes a move onto its own quadric; attention blends them.
 
-    def __init__(self, hidden: int, k: int) -> None:
+    With `scenes`, a proposal can also be withdrawn, which leaves a volume as it is, or draw the query towards the input
+    point along any axis, which makes a curve or a lone point. There is then a `confidence` too.
+    """
+
+    def __init__(self, hidden: int, k: int, scenes: bool) -> None:
         super().__init__()
         self.k = k
         self.edge = nn.Linear(CODE_CHANNELS, hidden, bias=False)
@@ -64,9 +70,44 @@ class SurfaceProjection(nn.Module):
         self.head = nn.Linear(hidden, 4, bias=False)  # A correction, and a change of the vote.
         nn.init.normal_(self.edge.weight, std=CODE_WEIGHT_STD)
         nn.init.zeros_(self.head.weight)
+        self.shares = self.confidence = None
+        if scenes:
+            self.shares = nn.Linear(hidden, 4, bias=False)  # The pull along each axis, and the withdrawal.
+            self.confidence = nn.Sequential(nn.Linear(2 * hidden, hidden), nn.ReLU(), nn.Linear(hidden, 1))
+            nn.init.zeros_(self.shares.weight)
+
+    def anchors(
+        self, surfels: Surfels, query: Tensor, batch: Tensor | None = None, query_batch: Tensor | None = None
+    ) -> Tensor:
+        """`[M, k]`: the surfels that each query consults, the nearest first."""
+        return ops.knn(surfels.pos, self.k, batch, query, query_batch).index
 
     def forward(self, surfels: Surfels, query: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
-        """The projected points and their normals, `[M, 3]` each, given each query's nearest surfels `index [M, k]`."""
+        """The projected points and their normals, `[M, 3]` each, given the queries' `anchors` as `index`."""
+        proposals, hidden, logit = self._consult(surfels, query, index)
+        heads = (
+            self.head.weight if self.shares is None else torch.cat([self.head.weight, SHARE_SCALE * self.shares.weight])
+        )
+        out = (heads @ hidden.flatten(0, 1).T).unflatten(1, logit.shape)  # [4 or 8, k, M]
+
+        weight = (logit + 2 * out[3]).softmax(0)
+        correction, move = CORRECTION_SCALE * out[:3], proposals.move
+        if self.shares is not None:
+            correction = correction.addcmul(out[4:7], proposals.local.clamp(-MAX_MOVE, MAX_MOVE), value=-1)
+            move = move.addcmul(move, out[7], value=-1)
+        move = (move.addcmul(from_frame(proposals.frame, correction), proposals.size) * weight).sum(1)
+        nearest_spacing = take(surfels.spacing, index[:, 0])
+        return query + (move * nearest_spacing).T, _mean_axis(proposals.normal, weight).T
+
+    def logit(self, surfels: Surfels, query: Tensor, index: Tensor) -> Tensor:
+        """`[M]`: the log odds that matter lies within half a spacing of each query, where it is."""
+        assert self.confidence is not None
+        _, hidden, logit = self._consult(surfels, query, index)
+        weighted = (logit.softmax(0)[..., None] * hidden).sum(0)
+        return self.confidence(torch.cat([weighted, hidden.mean(0)], 1))[:, 0]
+
+    def _consult(self, surfels: Surfels, query: Tensor, index: Tensor) -> tuple[Proposals, Tensor, Tensor]:
+        """The anchors' proposals, their features `[k, M, C]`, and the logits `[k, M]` of their first votes."""
         index = index.T.contiguous()
         proposals = _propose(surfels, query, index)
         sq_length = dot(proposals.local, proposals.local)
@@ -81,18 +122,11 @@ class SurfaceProjection(nn.Module):
         context = self.context((weight[..., None] * hidden.unflatten(0, index.shape)).sum(0))  # [M, C]
         code = _dissent_code(proposals, weight).flatten(1).T
         hidden = self.again(hidden).addmm_(code, self.dissent.weight.T)
-        hidden = hidden.unflatten(0, index.shape).add_(context).relu_()
-        out = (self.head.weight @ hidden.flatten(0, 1).T).unflatten(1, index.shape)  # [4, k, M]
-
-        weight = (logit + 2 * out[3]).softmax(0)
-        correction = from_frame(proposals.frame, CORRECTION_SCALE * out[:3]) * proposals.size
-        move = ((proposals.move + correction) * weight).sum(1)
-        nearest_spacing = take(surfels.spacing, index[0])
-        return query + (move * nearest_spacing).T, _mean_axis(proposals.normal, weight).T
+        return proposals, hidden.unflatten(0, index.shape).add_(context).relu_(), logit
 
     def in_blocks(self, surfels: Surfels, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """`forward` of any number of points of one cloud, and each one's nearest surfel."""
-        anchors = ops.knn(surfels.pos, self.k, query=query).index
+        anchors = self.anchors(surfels, query)
         projected, normals = zip(
             *(self(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)), strict=True
         )

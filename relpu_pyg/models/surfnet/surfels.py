@@ -38,6 +38,9 @@ class Surfels(NamedTuple):
     slabs: Tensor
     x: Tensor
 
+    def at(self, rows: Tensor) -> "Surfels":
+        return Surfels(*(values[rows] for values in self))
+
     def column_major(self) -> "Surfels":
         """The same values, stored as the projection reads them. Each of its calls would otherwise copy them all."""
         frame = self.frame.permute(1, 2, 0).contiguous().permute(2, 0, 1)

@@ -1,1 +1,1 @@
-"""Triton kernels. They are imported only when the `triton` back end is chosen."""
+"""Triton kernels. They are imported only when one is to run."""

@@ -1,0 +1,99 @@
+"""Each point's nearest neighbours, and the shape that they make."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from relpu_pyg import ops
+from relpu_pyg._jit import kernel
+
+NEIGHBORS = 16
+#: Distances jump where the next neighbour is this many times further than the last. On a random sample of a surface,
+#: that happens after three neighbours to one point in 4,000.
+JUMP = 4
+#: Points fill a volume if their least variance is this share of the greatest.
+VOLUME = 0.1
+
+
+class Graph(NamedTuple):
+    """Distinct points `pos [N, 3]`, their `neighbors [N, 16]` from themselves outwards, and the `distance` to those."""
+
+    pos: np.ndarray
+    neighbors: np.ndarray
+    distance: np.ndarray
+
+    @property
+    def spread(self) -> np.ndarray:
+        """The mean distance: on a surface, about 1.4 spacings."""
+        return self.distance.mean(1)
+
+    def last_jump(self, count: int = NEIGHBORS) -> np.ndarray:
+        """The last of the first `count` neighbours after which the distance jumps: 0, the point itself, at least."""
+        is_jump = self.distance[:, 1:count] > JUMP * self.distance[:, : count - 1]
+        return count - 2 - is_jump[:, ::-1].argmax(1)
+
+    def covariances(self, rows: np.ndarray | slice = slice(None), count: int = NEIGHBORS) -> np.ndarray:
+        return covariances(self.pos, self.neighbors[rows], count)
+
+    def among(self, chosen: np.ndarray) -> "Graph":
+        """That of the points in a mask, by themselves."""
+        return self if chosen.all() else build_graph(self.pos[chosen])
+
+
+def build_graph(pos: np.ndarray) -> Graph:
+    index, sq_distance = ops.knn(torch.from_numpy(pos), NEIGHBORS)
+    return Graph(pos, index.numpy(), sq_distance.sqrt().numpy())
+
+
+@kernel(nogil=True, fastmath=True, error_model="numpy")
+def covariances(pos: np.ndarray, neighbors: np.ndarray, count: int) -> np.ndarray:
+    """`[M, 3, 3]`, of the first `count` in each row of `neighbors`, scaled to a trace of 1."""
+    out = np.empty((len(neighbors), 3, 3))
+    for i in range(len(neighbors)):
+        first = neighbors[i, 0]
+        sx = sy = sz = xx = yy = zz = xy = xz = yz = 0.0
+        for j in neighbors[i, 1:count]:
+            x, y, z = pos[j, 0] - pos[first, 0], pos[j, 1] - pos[first, 1], pos[j, 2] - pos[first, 2]
+            sx, sy, sz = sx + x, sy + y, sz + z
+            xx, yy, zz = xx + x * x, yy + y * y, zz + z * z
+            xy, xz, yz = xy + x * y, xz + x * z, yz + y * z
+        xx, yy, zz = xx - sx * sx / count, yy - sy * sy / count, zz - sz * sz / count
+        trace = max(xx + yy + zz, 1e-300)
+        out[i, 0, 0], out[i, 1, 1], out[i, 2, 2] = xx / trace, yy / trace, zz / trace
+        out[i, 0, 1] = out[i, 1, 0] = (xy - sx * sy / count) / trace
+        out[i, 0, 2] = out[i, 2, 0] = (xz - sx * sz / count) / trace
+        out[i, 1, 2] = out[i, 2, 1] = (yz - sy * sz / count) / trace
+    return out
+
+
+def sq_widths(covariance: np.ndarray) -> np.ndarray:
+    """About the variance across each neighbourhood over that along it: 0 on a line, and 0.25 in a disc."""
+    return (1 - np.einsum("mij,mij->m", covariance, covariance)) / 2
+
+
+def fills_volume(covariance: np.ndarray) -> np.ndarray:
+    variances = np.linalg.eigvalsh(covariance)
+    return variances[:, 0] > VOLUME * variances[:, 2]
+
+
+@kernel(nogil=True)
+def components(neighbors: np.ndarray, is_link: np.ndarray) -> np.ndarray:
+    """Each point's connected component, from 0, where `is_link [N, k]` says which neighbours it is joined to.
+
+    It is a union-find on the lists as they are. To build a sparse matrix of them would take as long as the search.
+    """
+    parent = np.arange(len(neighbors))
+    for i in range(len(neighbors)):
+        for slot in range(is_link.shape[1]):
+            a, b = i, neighbors[i, slot] if is_link[i, slot] else i
+            while parent[a] != parent[b]:  # Rem's algorithm: climb from the higher parent, and hang it on the lower.
+                if parent[a] < parent[b]:
+                    a, b = b, a
+                parent[a], a = parent[b], parent[a]
+    count = 0
+    for i in range(len(parent)):  # A parent comes before its children, so it has its number already.
+        is_root = parent[i] == i
+        parent[i] = count if is_root else parent[parent[i]]
+        count += is_root
+    return parent
