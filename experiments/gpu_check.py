@@ -26,6 +26,7 @@ from benchmark import cloud
 from benchmark_sweeps import street_sweep
 from relpu_pyg import Upsampler, datasets, io, ops, transforms
 from relpu_pyg.datasets.pair_data import PairData
+from relpu_pyg.datasets.sensor import Sensor
 from relpu_pyg.models import SweepBackbone, list_pretrained, load_model
 
 BACKENDS = {"triton": ["triton"], "torch": []}
@@ -76,7 +77,7 @@ def gradient(name: str, device: str) -> np.ndarray:
         samples = list(iter(datasets.ThinnedSweeps([], 2)))
     elif model.backbone.patch_size is None:
         scans = datasets.ProceduralShapes(1, kind="clutter")
-        samples = list(iter(datasets.SimulatedScans([(scans, 1)], 2, datasets.Sensor())))
+        samples = list(iter(datasets.SimulatedScans([(scans, 1)], 2, Sensor())))
     else:
         pos, target = (torch.from_numpy(cloud("even", size)).float() for size in (512, 2048))
         samples = [transforms.Patches(256, 2)(PairData(pos=pos, target=target))]

@@ -49,10 +49,10 @@ def objective(
 
     terms = dict.fromkeys(WEIGHTS, area.new_zeros(()))
     is_usable = true_noise <= MAX_NOISE
-    if noise is None:  # Then nothing else would be learnt from a rough cloud.
+    if noise is None or not is_usable.any():
         is_usable = torch.ones_like(is_usable)
-    elif "noise" in data:
-        terms["noise"] = (noise - true_noise[batch]).abs().mean()
+    if noise is not None:  # Even where the truth is unknown: DDP needs a gradient for every parameter.
+        terms["noise"] = (noise - true_noise[batch]).abs().mean() * ("noise" in data)
     for thinned in (False, True):
         chosen = is_usable & (is_thinned == thinned)
         if not chosen.any():

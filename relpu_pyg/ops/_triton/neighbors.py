@@ -30,13 +30,13 @@ def knn(
     spans = None
     if batch is not None and query_batch is not None:
         spans = torch.searchsorted(batch.contiguous(), torch.stack([query_batch, query_batch + 1], 1))
-    order = query_order = boxes = None
+    order = query_order = leaves = branches = trunks = None
     if x.shape[1] == 3 and len(x) * len(query) > ALL_PAIRS:
         order = morton_order(x, batch)
         query_order = order if own else morton_order(query, query_batch)
-        boxes = _boxes(x[order])
+        leaves, branches, trunks = _boxes(x[order])
     index, sq_distance = x.new_empty(len(query), k, dtype=torch.long), x.new_empty(len(query), k)
-    tensors = x, query, spans, order, query_order, *(boxes or [None] * 3), index, sq_distance
+    tensors = x, query, spans, order, query_order, leaves, branches, trunks, index, sq_distance
     with torch.cuda.device_of(x):
         nearest[(triton.cdiv(len(query), _BLOCK.value),)](
             *tensors, len(x), len(query), k, x.shape[1], triton.next_power_of_2(k), own, num_warps=WARPS
