@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from fnmatch import fnmatch
 from functools import partial
 from importlib.util import find_spec
@@ -29,6 +30,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Data
 
 from baseline import make_plain
+from benchmark_jobs import JOBS, job_case, survey
 from benchmark_sweeps import sweep_case
 from relpu_pyg import create_model, datasets, evaluation, io, list_models, ops, upsample
 from relpu_pyg.geometry.sampling import poisson_sample, sample_surface
@@ -63,16 +65,9 @@ def in_python(model: str, kind: str, size: int, folder: Path) -> Callable[[], An
 
 
 def command(words: str, size: int, folder: Path) -> Callable[[], Any]:
-    """Runs Python beside `in.laz`, a coloured survey of rolling ground in UTM, in strips of a million points."""
-
-    def strip(first: int) -> io.Cloud:
-        rng, count = np.random.default_rng(first), min(size - first, 1_000_000)
-        x, y = rng.random((2, count)) * count**0.5 + np.array([[first / 1000], [0]])
-        z = 5 * np.sin(x / 30) * np.sin(y / 40) + 3 * (np.sin(x / 9) + np.sin(y / 7) > 1.5) + rng.normal(0, 0.03, count)
-        fields = {"color": rng.integers(256, size=(count, 3), dtype=np.uint8), "gps_time": first + y}
-        return io.Cloud(np.stack([x + 5e5, y + 5e6, z], 1), fields)[y.argsort()]
-
-    bounds, strips = np.array([[5e5, 5e6, -10], [5.2e5, 5.001e6, 10]]), map(strip, range(0, size, 1_000_000))
+    """Runs Python beside `in.laz`, a survey."""
+    strips = (survey(min(size - first, 1_000_000), first) for first in range(0, size, 1_000_000))
+    bounds = np.array([[5e5, 5e6, -10], [5.2e5, 5.001e6, 10]])
     io.write_chunks(folder / "in.laz", strips, count=size, bounds=bounds, spacing=1)
     return partial(subprocess.run, [sys.executable, *words.split()], cwd=folder, check=True, capture_output=True)
 
@@ -141,6 +136,8 @@ def cases() -> dict[str, Case]:
     found: dict[str, Case] = {}
     for way in ("upsample", "beams", "normals", "interpolation", "folder", "bag"):
         found |= {f"sweep {way} {rings} rings": partial(sweep_case, way, rings) for rings in (16, 64)}
+    for job in JOBS:
+        found |= {f"job {job} {size}": partial(job_case, job, size) for size in (10_000, 100_000)}
     for model in sorted(set(list_pretrained()) - {"relpu-raynet"}):
         inputs = clouds if "surfnet" in model else [("even", 2048), ("even", 20_000)]  # The others are far slower.
         found |= {f"upsample {model} {kind} {n}": partial(in_python, model, kind, n) for kind, n in inputs}
@@ -180,7 +177,8 @@ def measure(name: str, plain: bool) -> tuple[float, float]:
         once = fnmatch(name, "[cu]*000000") or (plain and fnmatch(name, "ops fps*100000"))
         while sum(seconds[1:]) < 2 and not (once and seconds):
             start = time.perf_counter()
-            call()
+            with redirect_stdout(None):
+                call()
             seconds.append(time.perf_counter() - start)
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return statistics.median(seconds[1:] or seconds), peak / (1e6 if sys.platform == "darwin" else 1e3)

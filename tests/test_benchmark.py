@@ -1,11 +1,14 @@
 """The benchmark's baseline must compute what our layers do, or its times would say nothing."""
 
 import copy
+import json
 
+import numpy as np
 import pytest
 import torch
 
 import benchmark
+import gpu_check
 from relpu_pyg import create_model
 
 
@@ -26,3 +29,11 @@ def test_plain_pyg_gives_our_points_and_gradients(name):
 
 def test_a_case_runs():
     assert benchmark.cases()["ops knn lidar 2048"](None)().index.shape == (2048, 16)
+
+
+def test_the_gpu_check_reports_a_wrong_result_and_goes_on(tmp_path, monkeypatch):
+    answers, out = iter([np.ones(3), np.zeros(3) + 2, np.zeros(3) + 2]), tmp_path / "check.json"
+    monkeypatch.setattr(gpu_check, "sample", lambda device: next(answers))
+    assert gpu_check.main(["fps", "knn small", "--device=cpu", f"--out={out}"]) == 1
+    passed = {name: result["passed"] for name, result in json.loads(out.read_text())["results"].items()}
+    assert passed == {"knn small, triton": True, "knn small, torch": True, "fps, triton": False, "fps, torch": True}

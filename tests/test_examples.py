@@ -31,7 +31,7 @@ def test_segment_graph_reaches_further(tmp_path):
 def test_fine_tuning_gains_on_new_shapes(tmp_path):
     torch.manual_seed(0)
     save_model(create_model("surfnet", channels=16, hidden=16, depth=1, fits=1), tmp_path / "start.safetensors")
-    settings = "--epochs=1 --epoch_steps=100 --batch_size=1 --lr=0.02 --scans.validation=1 --scans.sensor.points=300"
+    settings = "--epochs=1 --epoch_steps=300 --batch_size=1 --lr=0.02 --scans.validation=1 --scans.sensor.points=300"
     scores = example("finetune")(str(tmp_path / "start.safetensors"), *settings.split())
     assert scores["after"]["p2f"] < 0.9 * scores["before"]["p2f"]
 

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from relpu_pyg import datasets, upsample
-from relpu_pyg.models import describe_weights, load_model, save_model
+from relpu_pyg.models import create_model, describe_weights, load_model, save_model, warm_start
 from relpu_pyg.models.surfnet.spreading import Spreading
 from relpu_pyg.training.state import SafeCheckpointIO
 
@@ -33,6 +33,13 @@ def test_weights_of_surfnet_give_what_they_gave_whatever_the_defaults_become(mon
     # At a higher ratio, siblings start at equal distances, and rounding decides which of them are neighbours.
     for path in RELEASED / "surfnet.safetensors", tmp_path / "again.safetensors":
         np.testing.assert_allclose(upsample(OUTPUTS["input"], 1.5, model=path), OUTPUTS["surfnet"], atol=1e-4)
+
+
+def test_surfnet_gains_its_parts_for_scenes_and_gives_what_it_gave():
+    model = create_model(**describe_weights(RELEASED / "surfnet.safetensors")["model"] | {"scenes": True})
+    warm_start(model, RELEASED / "surfnet.safetensors")
+    assert model.backbone.judges
+    np.testing.assert_allclose(upsample(OUTPUTS["input"], 1.5, model=model), OUTPUTS["surfnet"], atol=1e-4)
 
 
 def test_prepared_data_opens_whole():
