@@ -1,4 +1,4 @@
-"""Reading a surface at the scale that its noise needs."""
+"""Reading a surface at the scale that its noise needs. Noise is a network's estimate of it, in spacings."""
 
 from typing import NamedTuple
 
@@ -14,14 +14,14 @@ SAMPLES = 4
 LEVELS = 2
 #: Fewer points show too little of a shape, or of its noise.
 FEWEST_POINTS = 256
-#: A coarser level is only looked at above this estimate of the noise, in spacings. It is low, since noise of over a
-#: spacing is much underestimated.
-SUSPECT = 0.25
-#: That level counts not at all, and in full, at these estimates of its own noise.
-QUIET, NOISY = 0.38, 0.46
-#: Moves that only remove noise cancel among neighbours. Where their mean is these shares of their size, the coarser
-#: level has begun to lose a part of the shape, and has lost it.
-UNBIASED, BIASED, BIAS_NEIGHBORS = 0.3, 0.5, 16
+#: A coarser level is only looked at above this noise. It is low, since thick noise is underestimated.
+SUSPECT = 0.5
+#: That level counts not at all, and in full, at this noise of its own. With less, the detail it loses is worth more.
+QUIET, NOISY = 0.4, 0.46
+#: What is still this noisy at the coarsest level may be a volume, and is one.
+SURFACE, VOLUME = 0.85, 1.0
+#: Noise is averaged over this many of a sample's points, twice. A thin part by itself often passes for noise.
+NEIGHBORS = 24
 
 
 class Described(NamedTuple):
@@ -31,48 +31,53 @@ class Described(NamedTuple):
     cells: Cells
 
 
+class Reading(NamedTuple):
+    """Each query's `place` on the surface, and the `noise` at the level that it was read at."""
+
+    place: Tensor
+    noise: Tensor
+
+
 def describe(model: ReLPU, pos: Tensor, row: Tensor, seed: int) -> Described:
     """A network takes noise wider than the spacing for a volume. Such points are first moved onto their surface."""
     fine = Described(pos, model.describe_tile(pos, row, seed))
-    moved = _by_samples(model, fine, row, seed, pos, pos, LEVELS)
-    return fine if moved is pos else Described(moved, model.describe_tile(moved, row, seed))
+    if fine.cells.noise is None:
+        return fine
+    place, noise = _coarser(model, pos, row, seed, pos, Reading(pos, fine.cells.noise), LEVELS)
+    if place is pos:
+        return fine
+    moved = place.lerp(pos, _ramp(noise, SURFACE, VOLUME)[:, None].to(pos))
+    return Described(moved, model.describe_tile(moved, row, seed))
 
 
-def _by_samples(
-    model: ReLPU, fine: Described, row: Tensor, seed: int, query: Tensor, found: Tensor, levels: int
-) -> Tensor:
-    """`found`, or where `fine` is noisy, the mean of the queries' places on its samples, whose noise is narrower."""
-    if fine.cells.noise is None or not levels or len(row) < SAMPLES * FEWEST_POINTS:
-        return found
-    is_suspect = fine.cells.noise > SUSPECT
-    if is_suspect.sum() < FEWEST_POINTS:
+def _coarser(model: ReLPU, pos: Tensor, row: Tensor, seed: int, query: Tensor, found: Reading, levels: int) -> Reading:
+    """What was `found` from `pos`; or where that is noisy, the mean of what its samples find."""
+    if not levels or len(row) < SAMPLES * FEWEST_POINTS or (found.noise > SUSPECT).sum() < FEWEST_POINTS:
         return found
     sample_of = (ops.row_random(row, seed + levels) * SAMPLES).long()
-
-    def sample(number: int) -> tuple[Described, Tensor]:
-        pos, rows = fine.pos[sample_of == number], row[sample_of == number]
-        return Described(pos, model.describe_tile(pos, rows, seed)), rows
-
-    def nearest(pos: Tensor) -> Tensor:
-        return ops.knn(pos, 1, query=query).index[:, 0]
-
-    first, first_rows = sample(0)
-    assert first.cells.noise is not None
-    share = ((first.cells.noise[nearest(first.pos)] - QUIET) / (NOISY - QUIET)).clamp(0, 1)
-    noisy = (share * is_suspect[nearest(fine.pos)]).nonzero()[:, 0]
+    samples = [(pos[sample_of == number], row[sample_of == number]) for number in range(SAMPLES)]
+    described = [Described(points, model.describe_tile(points, rows, seed)) for points, rows in samples]
+    noise = torch.stack([_noise_at(sample, query) for sample in described]).mean(0)
+    share = _ramp(noise, QUIET, NOISY)
+    noisy = share.nonzero()[:, 0]
     if len(noisy) < FEWEST_POINTS:
         return found
-    places = []
-    for coarse, rows in [(first, first_rows), *map(sample, range(1, SAMPLES))]:
-        place, _ = model.backbone.project_tile(coarse.pos, coarse.cells.features, query[noisy])
-        places.append(_by_samples(model, coarse, rows, seed, query[noisy], place, levels - 1))
-    place = torch.stack(places).mean(0)
-    share = share[noisy] * _trust(query[noisy], place)
-    return found.index_put((noisy,), found[noisy].lerp(place, share[:, None]))
+
+    readings = []
+    for (points, cells), (_, rows) in zip(described, samples, strict=True):
+        place, _ = model.backbone.project_tile(points, cells.features, query[noisy])
+        readings.append(_coarser(model, points, rows, seed, query[noisy], Reading(place, noise[noisy]), levels - 1))
+    place, left = (torch.stack(values).mean(0) for values in zip(*readings, strict=True))
+    place = found.place[noisy].lerp(place, share[noisy, None].to(place))
+    left = found.noise[noisy].lerp(left, share[noisy])
+    return Reading(found.place.index_put((noisy,), place), found.noise.index_put((noisy,), left))
 
 
-def _trust(pos: Tensor, moved: Tensor) -> Tensor:
-    index = ops.knn(moved, BIAS_NEIGHBORS).index
-    move = moved - pos
-    bias = ops.regional_mean(move, index).norm(dim=1) / ops.regional_mean(move.norm(dim=1), index).clamp(min=1e-300)
-    return ((BIASED - bias) / (BIASED - UNBIASED)).clamp(0, 1)
+def _noise_at(sample: Described, query: Tensor) -> Tensor:
+    assert sample.cells.noise is not None
+    smooth = ops.regional_mean(sample.cells.noise, ops.knn(sample.pos, NEIGHBORS).index)
+    return smooth[ops.knn(sample.pos, 1, query=query).index[:, 0]]
+
+
+def _ramp(values: Tensor, low: float, high: float) -> Tensor:
+    return ((values - low) / (high - low)).clamp(0, 1)
