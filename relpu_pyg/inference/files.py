@@ -20,6 +20,7 @@ from relpu_pyg.inference.networks import Networks
 from relpu_pyg.inference.request import Request
 from relpu_pyg.inference.sweep_job import SweepJob
 from relpu_pyg.inference.workers import Workers
+from relpu_pyg.io.files import holds_missing_points
 
 
 def upsample_file(
@@ -76,7 +77,8 @@ def clean_file(
         with _scratch(target, _size(first)) as scratch:
             parts, label = chain([first], chunks), f"{source.name}: "
             job = networks.clean_job(parts, request, remove_outliers, workers, scratch, label, progress)
-            return CleanReport(_write(target, job), job.removed)
+            left_out = 0 if holds_missing_points(target) else job.intake.dropped
+            return CleanReport(_write(target, job) - left_out, job.removed)
 
 
 def _checked_paths(source: Path, target: Path) -> tuple[Path, Path]:

@@ -145,6 +145,11 @@ def marks_synthetic(path: PathLike) -> bool:
     return _format(path) in ("las", "colmap")
 
 
+def holds_missing_points(path: PathLike) -> bool:
+    """Whether the format can store a point that is not finite. The others leave it out, with a warning."""
+    return _format(path) != "las"
+
+
 def has_room(path: PathLike, field: str) -> bool:
     """Whether the format can take `field` without upsetting a program that reads it."""
     name = Path(path).name.lower()

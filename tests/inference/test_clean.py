@@ -28,6 +28,14 @@ def test_each_row_keeps_its_place_and_its_fields(sphere, tile_points):
     assert np.vecdot(out.fields["normal"], out.pos)[10:].min() > 0.95
 
 
+@pytest.mark.filterwarnings("ignore:LAS cannot hold")
+@pytest.mark.parametrize(("suffix", "count"), [(".las", 300), (".ply", 301)])
+def test_the_report_counts_the_points_that_the_file_holds(sphere, tmp_path, suffix, count):
+    io.write(tmp_path / "in.ply", io.Cloud(np.r_[sphere(300), [[np.nan] * 3]]))
+    report = Upsampler().clean_file(tmp_path / "in.ply", tmp_path / f"out{suffix}")
+    assert report.points == len(io.read(tmp_path / f"out{suffix}")) == count
+
+
 def test_noise_wider_than_the_spacing_goes_too():
     rng = np.random.default_rng(0)
     road = np.c_[rng.uniform(0, 6, (6000, 2)), rng.normal(0, 0.1, 6000)]
