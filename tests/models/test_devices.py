@@ -1,6 +1,7 @@
 """The code for accelerators, run on a pretend one that keeps CUDA's rules on mixing devices."""
 
 import copy
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,9 +11,10 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch_geometric.data import Batch, Data
 
-from relpu_pyg import Upsampler, create_model, io, list_models
+from relpu_pyg import Upsampler, create_model, io, list_models, ops
 
 REMOTE = torch.device("ipu")
+READS = {"cpu", "item", "tolist", "__bool__", "__int__", "__index__", "__float__", "bincount", "nonzero", "unique"}
 
 
 class Remote(torch.Tensor):
@@ -22,11 +24,26 @@ class Remote(torch.Tensor):
     device, is_cpu = REMOTE, False
 
 
+def makes_the_host_wait(name, args, kwargs):
+    """Whether the call reads a value from the device, or gives a tensor whose size depends on one."""
+    if name == "__getitem__":
+        return any(isinstance(x, torch.Tensor) and x.dtype == torch.bool for x in tree_leaves(args[1]))
+    if name == "repeat_interleave":
+        return isinstance(args[-1], torch.Tensor) and "output_size" not in kwargs
+    return name in READS or (name == "to" and any(isinstance(x, str) and x == "cpu" for x in args))
+
+
 class Accelerator(TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.waits = Counter()
+
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, leaves = function.__name__, tree_leaves((args, kwargs))
         tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
         remote = any(isinstance(tensor, Remote) for tensor in tensors)
+        if remote and makes_the_host_wait(name, args, kwargs or {}):
+            self.waits[name] += 1
         if remote and name in ("numpy", "__array__"):
             raise TypeError("an accelerator's tensor has no NumPy view")
         indexed = name in ("__getitem__", "__setitem__") and isinstance(args[0], Remote)
@@ -53,29 +70,37 @@ def moved(model):
     return model
 
 
+def gradient(loss, model):
+    return torch.cat([part.flatten() for part in torch.autograd.grad(loss, list(model.parameters()))])
+
+
 def test_the_pretend_device_keeps_the_rules():
-    with Accelerator():
+    with Accelerator() as device:
         x = torch.ones(3, device=REMOTE)
         with pytest.raises(RuntimeError, match="mixes devices"):
             (2 * x) + torch.ones(3)
         with pytest.raises(TypeError, match="no NumPy view"):
             x.sin().numpy()
-        assert x.cpu().numpy().sum() == 3
+        assert x.cpu().numpy().sum() == float(x[x > 0].sum()) == 3
+    assert device.waits == {"cpu": 1, "__getitem__": 1, "__float__": 1}
 
 
 @pytest.mark.parametrize("name", list_models())
-def test_the_loss_is_the_same_on_an_accelerator(name, sphere):
+def test_the_loss_and_its_gradient_are_the_same_on_an_accelerator(name, sphere):
     torch.manual_seed(0)
     target = torch.from_numpy(sphere(256, even=False)).float() * torch.tensor([1, 2, 3])
     data = Batch.from_data_list([Data(pos=target[::4], target=target, target_normal=target)] * 2, ["target"])
     model = create_model(name, **({} if name == "surfnet" else {"width": 0.25})).eval()
     torch.manual_seed(0)
-    expected = model.loss(data)["loss"].item()
+    expected = model.loss(data)["loss"]
     with Accelerator():
         torch.manual_seed(0)
-        loss = moved(model).loss(data.apply(lambda x: x.to(REMOTE)))["loss"]
+        remote = moved(model)
+        loss = remote.loss(data.apply(lambda x: x.to(REMOTE)))["loss"]
     assert isinstance(loss, Remote)
-    assert loss.item() == pytest.approx(expected, rel=1e-3)
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-3)
+    found, wanted = gradient(loss, remote), gradient(expected, model)
+    assert (found - wanted).norm() < 0.05 * wanted.norm()
 
 
 def test_a_sweep_is_the_same_on_an_accelerator(sweep):
@@ -98,3 +123,25 @@ def test_upsampling_is_the_same_on_an_accelerator(name, sphere):
         upsampler.model = moved(upsampler.model)
         found = upsampler(cloud, **options).pos
     assert np.quantile(cKDTree(expected).query(found)[0], 0.9) < 1e-3
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs Triton's interpreter")
+def test_through_triton_a_tile_is_the_same_and_seldom_waits_for_the_device(sphere, monkeypatch):
+    interpreted = pytest.importorskip("triton.runtime.interpreter").InterpretedFunction
+    run = interpreted.run
+
+    def launch(kernel, *args, **kwargs):
+        with torch._C.DisableTorchFunction():
+            return run(kernel, *tree_map_only(Remote, lambda x: x.as_subclass(torch.Tensor), args), **kwargs)
+
+    monkeypatch.setattr(interpreted, "run", launch)
+    for module in (ops.neighbors, ops.axes, ops.messages):  # Not for the host's own searches.
+        monkeypatch.setattr(module, "uses_triton", lambda x: isinstance(x, Remote))
+    upsampler, pos = Upsampler("relpu-surfnet-fast", "cpu"), sphere(90, even=False)
+    expected = upsampler(pos, 1.5)
+    with Accelerator() as device:
+        upsampler.model = moved(upsampler.model)
+        found = upsampler(pos, 1.5)
+    assert np.quantile(cKDTree(expected).query(found)[0], 0.9) < 1e-3
+    copies = device.waits.pop("cpu")  # Nine columns of the description, and the new points.
+    assert copies <= 10 and device.waits.total() <= 6, device.waits

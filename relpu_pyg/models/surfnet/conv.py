@@ -63,6 +63,9 @@ class SurfaceConv(MessagePassing):
         if u.dtype == code.dtype and can_fuse(u):
             pooled, score = pool_messages(u, v, code, gate, self.edge.weight, self.probe, index)
         else:
+            v = v + 0 * self.probe.to(
+                v.dtype
+            )  # An encoder reads no score, and DDP needs a gradient for every parameter.
             pooled, score = self.pool_unfused(u, v, code, gate, index)
         return self._update(x, self.mix(pooled.flatten(1)) / index.shape[1]), score
 
