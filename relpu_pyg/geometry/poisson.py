@@ -17,6 +17,8 @@ MARGIN, MIN_DEPTH, MAX_DEPTH = 1.1, 5, 14
 ON_DATA = 0.9
 #: A part that is not, and reaches further than this, is the solver's own invention. A smaller one mends a hole.
 INVENTED = 3.0
+#: A part that reaches no further than this may be a blister, and is pressed to this height over the points' planes.
+BLISTER, PRESSED = 6.0, 0.2
 #: A closed surface of which less than this share is invented stays closed.
 NEARLY_CLOSED = 0.01
 #: A separate piece of fewer faces is a bubble about a few wrong normals.
@@ -38,6 +40,7 @@ def screened_poisson(pos: np.ndarray, normal: np.ndarray, spacing: np.ndarray) -
         )
     vertices, faces = np.array(mesh.vertices), np.array(mesh.triangles, np.int64)
     if len(faces):
+        vertices = _deflated(vertices, faces, pos, normal, spacing)
         faces = _trimmed(vertices, _welded(vertices, faces), pos, spacing)
     if not len(faces):
         raise ValueError("no surface was found: the points lie on none, or their normals do not agree")
@@ -54,13 +57,31 @@ def _welded(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
     return faces[(faces != np.roll(faces, 1, 1)).all(1)]
 
 
+def _parts(faces: np.ndarray, is_off: np.ndarray) -> np.ndarray:
+    """For each vertex that `is_off` the data, its connected part of those."""
+    start, end, _ = edges(faces)
+    joined = is_off[start] & is_off[end]
+    return components(start[joined], end[joined], len(is_off))
+
+
+def _deflated(
+    vertices: np.ndarray, faces: np.ndarray, pos: np.ndarray, normal: np.ndarray, spacing: np.ndarray
+) -> np.ndarray:
+    """Where an acute edge or a fin is thinner than the spacing, points show one side. A blister is the other."""
+    distance, row = nearest(pos, vertices)
+    distance /= spacing[row]
+    part = _parts(faces, distance > ON_DATA)
+    is_blister = (distance > ON_DATA) & ~np.isin(part, part[distance > BLISTER])
+    height = np.vecdot(vertices - pos[row], normal[row])
+    excess = height - height.clip(-PRESSED * spacing[row], PRESSED * spacing[row])
+    return vertices - (is_blister * excess)[:, None] * normal[row]
+
+
 def _trimmed(vertices: np.ndarray, faces: np.ndarray, pos: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     distance, row = nearest(pos, vertices)
     distance /= spacing[row]
     is_off = distance > ON_DATA
-    start, end, _ = edges(faces)
-    joined = is_off[start] & is_off[end]
-    part = components(start[joined], end[joined], len(vertices))
+    part = _parts(faces, is_off)
     is_invented = distance > INVENTED
     rim = open_edges(faces)[0]  # Where the surface leaves the solver's cube.
     is_invented[rim] = True

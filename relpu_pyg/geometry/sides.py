@@ -10,8 +10,9 @@ from relpu_pyg.geometry.normals import SURE, Links, components, find_sheets, spr
 #: An open piece faces away from a point this far from the cloud's middle, in sizes of the cloud. It is off the middle
 #: in each axis, so that the separate parts of one plane face alike.
 INNER_OFFSET = (-0.03, -0.02, -0.25)
-#: A cloud is terrain if, seen from above, this share of its surface is not cancelled by an underside.
-TERRAIN = 0.5
+#: A cloud is terrain if, seen from above, this share of its surface is not cancelled by an underside. A closed
+#: shape has none left. A town may have well under half, if trees have passed the wrong side on to its roofs.
+TERRAIN = 1 / 3
 #: A surface whose normal rises less than this is a wall, and has no upper side: 84 degrees.
 STEEPEST = 0.1
 

@@ -9,7 +9,7 @@ import torch
 
 from relpu_pyg import io
 from relpu_pyg.geometry.normals import Sheets
-from relpu_pyg.geometry.structure import Role
+from relpu_pyg.geometry.structure import Role, find_structure
 from relpu_pyg.inference.describing import describe_points, nearest_cell
 from relpu_pyg.inference.intake import Intake
 from relpu_pyg.inference.normals import CloudNormals, tile_sheets
@@ -88,10 +88,14 @@ def clean_tile(model: ReLPU, options: Cleaning, own: int, points: np.ndarray) ->
     described, found = describe_points(model, points, options.seed, True, options.normals, options.remove_outliers)
     original = described[found.original]  # A duplicate shares its original's fate.
     is_stray = original["role"] == Role.STRAY
+    is_removed = is_stray & options.remove_outliers
+    if is_removed.any() and found.layer.any():  # A point that is alone only in its class is no outlier.
+        blind = find_structure(np.ascontiguousarray(points["pos"]), points["row"], None, bold=True)
+        is_removed &= blind.role[blind.original] == Role.STRAY
     rows, nearest = nearest_cell(described)
     cleaned = {
         "move": (original["foot"] - points["pos"]) * ~is_stray[:, None],
         "area": described["around"][rows[nearest]],
-        "removed": is_stray & options.remove_outliers,
+        "removed": is_removed,
     }
     return pack(cleaned)[:own], tile_sheets(described, "foot") if options.normals else None

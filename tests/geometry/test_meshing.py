@@ -99,6 +99,14 @@ def test_the_command_leaves_noise_out_and_keeps_the_file_s_units(open3d, ball, t
     assert np.linalg.norm(io.read(tmp_path / "out.ply").pos / [1, 1, 1000], axis=1) == pytest.approx(1, abs=0.02)
 
 
+def test_an_edge_of_which_one_side_is_missing_gets_no_blister(open3d):
+    cone = trimesh.creation.cone(3, 2, 64)
+    pos, face = trimesh.sample.sample_surface_even(cone, 8000, seed=0)
+    seen = (cone.face_normals[face, 2] < 0) | (pos[:, 2] > 0.15)
+    mesh = reconstruct(pos[seen], normals=cone.face_normals[face[seen]])
+    assert mesh.volume == pytest.approx(cone.volume, rel=0.01)
+
+
 @pytest.mark.parametrize(
     "part",
     [trimesh.creation.box([3, 2, 1]), trimesh.creation.cone(3, 2, 64), trimesh.creation.annulus(1, 2, 1.5, 64)],

@@ -128,6 +128,7 @@ def test_the_record_of_version_0_1_0_is_honoured(tmp_path):
     entry = json.loads((target / ".relpu-done.jsonl").read_text())
     for folder, (_, modified) in zip((source, target), entry["stamps"], strict=True):
         os.utime(folder / entry["file"], ns=(modified, modified))  # Git keeps no times.
-    assert Upsampler().folder(source, target, ratio=2.0).skipped == [source / "a.ply"]
-    assert Upsampler().folder(source, target, ratio=3.0).done == [source / "a.ply"]
+    upsampler = Upsampler(RELEASED.parent / "surfnet.safetensors")
+    assert upsampler.folder(source, target, ratio=2.0).skipped == [source / "a.ply"]
+    assert upsampler.folder(source, target, ratio=3.0).done == [source / "a.ply"]
     assert len(io.read(target / "a.ply")) == 120

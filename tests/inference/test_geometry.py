@@ -23,9 +23,11 @@ def grid(x, y):
 def test_result_follows_a_shift_or_a_change_of_units(sphere, scale, shift):
     pos = sphere(800, even=False) * (1, 0.7, 0.5)
     moved = (upsample(pos * scale + shift) - shift) / scale
-    error = np.abs(moved - upsample(pos)).max(1)
+    expected = upsample(pos)
+    error = np.abs(moved - expected).max(1)
     assert np.median(error) < 1e-6 and np.percentile(error, 95) < 1e-3
-    assert error.max() < 0.05  # One new spacing. Rounding may swap two neighbours, which moves a few points.
+    # One new spacing. Rounding may give a point to the next cell, which moves a few points and shifts their rows.
+    assert max(gaps(moved, expected).max(), gaps(expected, moved).max()) < 0.05
 
 
 def test_float32_becomes_float64_where_new_points_would_snap_to_its_grid():
