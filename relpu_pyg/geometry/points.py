@@ -37,9 +37,14 @@ def _search(pos: np.ndarray, query: np.ndarray, k: int | list[int]) -> tuple[np.
 
 
 def _has_pile(pos: np.ndarray) -> bool:
-    """Whether many points seem to be at one place. Sorting one number for each is far quicker than sorting rows."""
-    key = np.sort(pos[:, 0] + np.sqrt(2) * pos[:, 1] + np.sqrt(3) * pos[:, 2])
+    """Whether many points seem to be at one place."""
+    key = np.sort(_keys(pos))
     return bool((key[_PILE:] == key[:-_PILE]).any())
+
+
+def _keys(pos: np.ndarray) -> np.ndarray:
+    """One number for each row, which few others share. Sorting those is far quicker than sorting rows."""
+    return sum(np.sqrt(place + 1.0) / 8 * column for place, column in enumerate(pos.T))  # The sum cannot overflow.
 
 
 def _thin_piles(pos: np.ndarray, most: int) -> np.ndarray:
@@ -64,5 +69,9 @@ def radius(pos: np.ndarray) -> float:
 def distinct_rows(pos: np.ndarray) -> np.ndarray:
     """Row numbers of the finite points, each position once, in their order."""
     finite = np.flatnonzero(np.isfinite(pos).all(1))
-    order = finite[np.lexsort(pos[finite].T)]
-    return np.sort(order[np.diff(pos[order], axis=0, prepend=np.nan).any(1)])
+    _, key, sharing = np.unique(_keys(pos[finite]), return_inverse=True, return_counts=True)
+    is_first = sharing[key] == 1
+    shared = np.flatnonzero(~is_first)
+    order = shared[np.lexsort(pos[finite[shared]].T)]
+    is_first[order] = np.diff(pos[finite[order]], axis=0, prepend=np.nan).any(1)
+    return finite[is_first]

@@ -1,6 +1,6 @@
 """Vectors of 16 numbers for numba kernels. LLVM maps them to whatever registers the processor has.
 
-numba vectorises only long loops, and keeps no sums in registers across them, which small matrix products need.
+numba vectorises only long loops, and keeps nothing in registers across them. Small matrix products and searches need that.
 """
 
 from typing import Any
@@ -35,6 +35,11 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(first, context.get_value_type(_Vector(kind.dtype)).as_pointer())
 
 
+def _repeated(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(number.type, SIMD_WIDTH)(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), SIMD_WIDTH)(None))
+
+
 @intrinsic
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """`matrix[row, column : column + 16]`, of a contiguous matrix."""
@@ -59,9 +64,8 @@ def add_scaled(_: Any, total: Any, factor: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         total, factor, vector = args
-        first = builder.insert_element(vector, factor, ir.IntType(32)(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), SIMD_WIDTH)(None))
-        return builder.fadd(total, builder.fmul(spread, vector, flags=["contract"]), flags=["contract"])
+        product = builder.fmul(_repeated(builder, factor), vector, flags=["contract"])
+        return builder.fadd(total, product, flags=["contract"])
 
     return vector(vector, vector.dtype, vector), emit
 
@@ -75,6 +79,71 @@ def masked(_: Any, vector: Any, mask: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<=", args[1], zero), zero, args[0])
 
     return vector(vector, vector), emit
+
+
+@intrinsic
+def repeat(_: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _repeated(builder, args[0])
+
+    return _Vector(types.float64)(types.float64), emit
+
+
+@intrinsic
+def add_sq_difference(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + (a - b) ** 2`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        difference = builder.fsub(args[1], args[2])
+        return builder.fadd(args[0], builder.fmul(difference, difference))
+
+    return total(total, total, total), emit
+
+
+def _call(builder: Any, name: str, args: Any) -> Any:
+    """One of LLVM's functions of two vectors without NaN. A `select` would become a masked store, which is slow."""
+    vector = args[0].type
+    name = f"llvm.{name}.v{SIMD_WIDTH}{vector.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector, vector]), name)
+    return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+
+@intrinsic
+def lesser(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "minnum", args)
+
+    return a(a, a), emit
+
+
+@intrinsic
+def greater(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "maxnum", args)
+
+    return a(a, a), emit
+
+
+@intrinsic
+def any_less(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(SIMD_WIDTH))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(a, a), emit
+
+
+@intrinsic
+def with_bits(_: Any, vector: Any, mask: Any, bits: Any) -> Any:
+    """The float64 `vector`, with the integer `bits` in place of those that `mask` has."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, mask, bits = args
+        kept = _repeated(builder, builder.not_(mask))
+        changed = builder.or_(builder.and_(builder.bitcast(vector, kept.type), kept), _repeated(builder, bits))
+        return builder.bitcast(changed, vector.type)
+
+    return vector(vector, types.int64, types.int64), emit
 
 
 @intrinsic

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relpu_pyg._jit import kernel
-from relpu_pyg.ops import _kdtree
+from relpu_pyg.ops import _nearest
 from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
+from relpu_pyg.ops._select import select as select_on_host
+from relpu_pyg.ops._simd import SIMD_WIDTH
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
 from relpu_pyg.ops.steps import is_traced, non_differentiable
@@ -36,6 +37,7 @@ def knn(
 
     Without `query`, `x` is searched for itself, and column 0 is always the point's own row, even among duplicates:
     `index[:, 1:]` is the graph without self-loops. A cloud of fewer than `k` points repeats its farthest neighbour.
+    Distances that agree to float32's precision may come in either order.
     3-D search uses a tree. Any other width compares all pairs within a cloud, so keep those clouds to patch size.
     """
     if is_traced():
@@ -90,7 +92,7 @@ def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query
         return Neighbors(*_cluster.knn(x, k, ptr, query, query_ptr, own))
     if x.shape[1] == 3 and (x.is_cpu or np.diff(ptr).max() > ALL_PAIRS_LIMIT):
         return _knn_tree(x, k, ptr, query, query_ptr, own)
-    return _knn(x, k, ptr, query, query_ptr, own, _select_numba if x.is_cpu else _select)
+    return _knn(x, k, ptr, query, query_ptr, own, select_on_host if x.is_cpu else _select)
 
 
 def _suits_triton(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> bool:
@@ -190,57 +192,16 @@ def _all_pairs(a: Tensor, b: Tensor) -> Tensor:
         return torch.baddbmm(b.square().sum(-1)[:, None], a, b.mT, alpha=-2).add_(a.square().sum(-1, keepdim=True))
 
 
-def _select_numba(distance: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    value, index = distance.new_empty(*distance.shape[:2], k), torch.empty(*distance.shape[:2], k, dtype=torch.long)
-    arrays = [tensor.flatten(0, 1).numpy() for tensor in (distance, index, value)]
-    in_threads(_smallest, len(arrays[0]), QUERIES_PER_THREAD, *arrays)
-    return value, index
-
-
-@kernel(nogil=True)
-def _smallest(start: int, stop: int, distance: np.ndarray, index: np.ndarray, value: np.ndarray) -> None:
-    """The largest of k groups' minima bounds the k-th smallest, so few candidates need sorting."""
-    n, k = distance.shape[1], index.shape[1]
-    groups = min(2 * k, n)
-    least, candidates = np.empty(groups, distance.dtype), np.empty(n + 1, np.int64)
-    found, rank_of = np.empty(n + _kdtree.RANK_WIDTH, distance.dtype), np.empty(n, np.int32)
-    best, best_row = np.empty(k + 1, distance.dtype), np.empty(k + 1, np.int64)
-    for q in range(start, stop):
-        row = distance[q]
-        for g in range(groups):
-            least[g] = row[g]
-        for offset in range(groups, n - groups + 1, groups):
-            part = row[offset : offset + groups]
-            for g in range(groups):
-                least[g] = min(least[g], part[g])
-        bound = row.dtype.type(np.inf)
-        for g in range(groups):
-            rank = 0
-            for other in range(groups):
-                rank += least[other] <= least[g]
-            bound = min(bound, least[g]) if rank >= k else bound
-        count = 0
-        for i in range(n):
-            found[count], candidates[count] = row[i], i
-            count += row[i] <= bound
-        if count > 8 * k:  # Masses of duplicates: only the first k of those at the bound can be chosen.
-            count = ties = 0
-            for i in range(n):
-                found[count], candidates[count], ties = row[i], i, ties + (row[i] == bound)
-                count += row[i] < bound or (row[i] == bound and ties <= k)
-        _kdtree.rank_nearest(found, candidates, count, rank_of, best, best_row)
-        for j in range(k):
-            index[q, j], value[q, j] = best_row[j], best[j]
-
-
 def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.ndarray, own: bool) -> Neighbors:
-    points, queries = as_array(x), as_array(query)
-    index, out = np.empty((len(query), k), np.int64), np.empty((len(query), k), points.dtype)
+    points = as_array(x.double())
+    queries = points if own else as_array(query.double())
+    index, out = np.empty((len(query), k), np.int64), np.empty((len(query), k))
     clouds = len(ptr) - 1
     if clouds == 1 and len(query):
-        tree = _kdtree.build(points, _kdtree.LEAF_SIZE)
-        in_threads(_kdtree.nearest, len(query), QUERIES_PER_THREAD, tree, queries, own, 0, index, out)
+        tree, order = _nearest.prepare(points, queries, own)
+        blocks, grain = -(-len(query) // SIMD_WIDTH), QUERIES_PER_THREAD // SIMD_WIDTH
+        in_threads(_nearest.search, blocks, grain, tree, points, queries, order, own, 0, index, out)
     else:
         grain = 1 + QUERIES_PER_THREAD * clouds // (len(query) + 1)
-        in_threads(_kdtree.nearest_in_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
-    return Neighbors(torch.from_numpy(index).to(x.device), torch.from_numpy(out).to(x.device))
+        in_threads(_nearest.search_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
+    return Neighbors(torch.from_numpy(index).to(x.device), torch.from_numpy(out).to(x))

@@ -53,6 +53,20 @@ def test_ties_go_to_the_lower_row():
     np.testing.assert_array_equal(ops.knn(grid, 12).index, expected)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tree_finds_the_nearest_among_ties_and_duplicates(seed):
+    rng = np.random.default_rng(seed)
+    size, k = rng.integers(1, 400), int(rng.integers(1, 30))
+    x, query = (rng.integers(0, rng.integers(1, 9, 3), (count, 3)).astype(float) for count in (size, 37))
+    for points in (None, query):
+        index, sq_distance = ops.knn(torch.from_numpy(x), k, query=None if points is None else torch.from_numpy(points))
+        full = np.square((x if points is None else points)[:, None] - x).sum(2)
+        assert np.array_equal(sq_distance, np.sort(full)[:, np.minimum(np.arange(k), size - 1)])
+        assert np.array_equal(sq_distance, np.take_along_axis(full, index.numpy(), 1))
+        assert all(len(set(row)) == min(k, size) for row in index.tolist())
+        assert points is not None or np.array_equal(index[:, 0], np.arange(size))
+
+
 def test_float64_keeps_centimetres_at_map_coordinates():
     x = ragged([500], 3, 0, torch.float64)[0] * 0.01
     assert torch.equal(ops.knn(x + 5e6, 5).index, ops.knn(x, 5).index)

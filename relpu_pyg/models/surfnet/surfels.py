@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg.models.surfnet.frames import to_frame
+from relpu_pyg.models.surfnet.frames import dot, take, to_frame
+from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: A cell's logarithmic area, and three numbers each for its mean, its scales and its shears.
 CELL_CHANNELS = 10
@@ -58,12 +59,15 @@ class Surfels(NamedTuple):
 
     def confine(self, pos: Tensor, nearest: Tensor) -> Tensor:
         """The points, each moved into the slabs of its `nearest` surfel. A plane thus stays flat, and a wire thin."""
-        slabs = ops.gather(self.slabs.to(pos) / self.spacing[:, None, None], nearest)  # [M, 2, 3]
-        offset = pos - ops.gather(self.pos, nearest)
-        level = (slabs * offset[:, None]).sum(2, keepdim=True)  # From -1 to 1 inside a slab.
-        sq_length = slabs.square().sum(2, keepdim=True).clamp(min=1e-37)  # A slab of zeros holds everything.
-        excess = slabs * (level - level.clamp(-1, 1)) / sq_length
-        return pos - excess.sum(1)
+        slabs = (self.slabs.to(pos).permute(2, 1, 0) / self.spacing).contiguous()  # [3, 2, N]
+        sq_length = dot(slabs, slabs).clamp(min=1e-37)  # A slab of zeros holds everything.
+
+        def confined(part: Tensor, rows: Tensor) -> Tensor:
+            own = take(slabs, rows)
+            level = dot(own, (part.T - take(self.pos.T, rows))[:, None])  # From -1 to 1 inside a slab.
+            return part - (own * ((level - level.clamp(-1, 1)) / take(sq_length, rows))).sum(1).T
+
+        return join_blocks([confined(pos[rows], nearest[rows]) for rows in row_blocks(pos)])
 
 
 @ops.non_differentiable

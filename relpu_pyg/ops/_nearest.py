@@ -1,0 +1,151 @@
+"""Nearest neighbours in a k-d tree, for a vector of queries at a time.
+
+Queries that lie together walk the tree as one, each in its own lane. A candidate's key is its squared distance, with
+its row in place of the last bits. So a lane's list stays sorted by minima and maxima alone, without a branch.
+Distances that agree to float32's precision count as equal, and go to the lower row.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from relpu_pyg._jit import kernel
+from relpu_pyg.ops._kdtree import LEAF_SIZE, build, to_box
+from relpu_pyg.ops._simd import SIMD_WIDTH, add_sq_difference, any_less, greater, lesser, load, repeat, store, with_bits
+
+Array = np.ndarray
+#: The bits that float64 has beyond float32's. A cloud of more points than they can number would not fit in memory.
+ROW_BITS = (1 << 29) - 1
+#: Distances are kept in this range, so that no key is denormal or NaN.
+LEAST, MOST = 1e-300, 1e300
+#: The depth of the tree of any such cloud is below this.
+MAX_DEPTH = 64
+
+
+@kernel(nogil=True)
+def prepare(points: Array, query: Array, own: bool) -> tuple[tuple[Array, ...], Array]:
+    """The tree of the points, and the queries' rows in the order of the leaves that they fall in."""
+    tree = build(points, LEAF_SIZE)
+    _, rows, span, box = tree
+    if own:
+        return tree, rows
+    leaves = len(span) // 2
+    axis, wall = np.zeros(leaves, np.uint64), np.empty(leaves)
+    for node in range(1, leaves):
+        for d in range(3):  # The children are apart along the axis that they were split on.
+            if box[2 * node + 1, d] > box[2 * node, d] and box[2 * node + 1, d] >= box[2 * node, d + 3]:
+                axis[node] = d
+        wall[node] = box[2 * node + 1, axis[node]]
+    leaf_of, first = np.empty(len(query), np.uint64), np.zeros(2 * leaves + 1, np.uint64)
+    for q in range(len(query)):
+        at = np.uint64(1)
+        while at < np.uint64(leaves):
+            at = at + at + np.uint64(query[q, axis[at]] >= wall[at])
+        leaf_of[q] = at
+        first[at + np.uint64(1)] += 1
+    for node in range(leaves, 2 * leaves):
+        first[node + 1] += first[node]
+    order = np.empty(len(query), np.int64)
+    for q in range(len(query)):
+        order[first[leaf_of[q]]] = q
+        first[leaf_of[q]] += 1
+    return tree, order
+
+
+@kernel(nogil=True)
+def search(
+    start: int,
+    stop: int,
+    tree: tuple[Array, ...],
+    points: Array,
+    query: Array,
+    order: Array,
+    own: bool,
+    first: int,
+    index: Array,
+    distance: Array,
+) -> None:
+    """Fill `index` and `distance` for some vectors of the queries in `order`. With `own`, each is its own first."""
+    k = index.shape[1]
+    lanes, best, stack = np.empty((3, SIMD_WIDTH)), np.empty((k, SIMD_WIDTH)), np.empty(MAX_DEPTH, np.uint64)
+    keys, last = best.view(np.int64), min(k, len(points)) - 1
+    for block in range(start, stop):
+        members = order[block * SIMD_WIDTH : (block + 1) * SIMD_WIDTH]
+        for lane in range(SIMD_WIDTH):
+            for d in range(3):
+                lanes[d, lane] = query[members[min(lane, len(members) - 1)], d]
+        _walk(tree, lanes, best, last, stack)
+        for lane in range(len(members)):
+            q = np.uint64(members[lane])
+            slot = 0
+            for column in range(k):
+                if own and slot <= last and keys[slot, lane] & ROW_BITS == members[lane] and column:
+                    slot += 1
+                if own and not column:
+                    row = q
+                elif column <= last:  # Or the cloud is small, and repeats its farthest.
+                    row, slot = np.uint64(keys[slot, lane] & ROW_BITS), slot + 1
+                dx, dy, dz = query[q, 0] - points[row, 0], query[q, 1] - points[row, 1], query[q, 2] - points[row, 2]
+                index[q, column], distance[q, column] = first + np.int64(row), dx * dx + dy * dy + dz * dz
+
+
+@kernel(inline="always")
+def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: Array) -> None:
+    """Fill each lane of `best`, down to its row `last`, with the keys of the points nearest to that of `lanes`."""
+    xyz, rows, span, box = tree
+    x, y, z = load(lanes, 0, 0), load(lanes, 1, 0), load(lanes, 2, 0)
+    worst = repeat(np.inf)
+    for slot in range(last + 1):
+        store(best, slot, 0, worst)
+    stack[0], top = 1, 1
+    while top:
+        top -= 1
+        node = stack[top]
+        # A box counts as further than a point does, so that a lane that is full of duplicates looks for no more.
+        gap = _add_sq_gap(
+            _add_sq_gap(_add_sq_gap(repeat(2 * LEAST), x, box, node, 0), y, box, node, 1), z, box, node, 2
+        )
+        if not any_less(_key(gap, 0), worst):
+            continue
+        if node < np.uint64(len(span) // 2):
+            left, right = node + node, node + node + np.uint64(1)
+            right_is_nearer = np.uint64(_from_middle(lanes, box, right) < _from_middle(lanes, box, left))
+            stack[top], stack[top + 1] = right - right_is_nearer, left + right_is_nearer
+            top += 2
+            continue
+        for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
+            found = add_sq_difference(repeat(LEAST), x, repeat(xyz[0, i]))
+            found = add_sq_difference(add_sq_difference(found, y, repeat(xyz[1, i])), z, repeat(xyz[2, i]))
+            key = _key(found, rows[i])
+            if any_less(key, worst):
+                for slot in range(last + 1):
+                    held = load(best, slot, 0)
+                    worst, key = lesser(held, key), greater(held, key)
+                    store(best, slot, 0, worst)
+
+
+@kernel(inline="always")
+def _key(sq_distance: Any, row: int) -> Any:
+    return with_bits(lesser(sq_distance, repeat(MOST)), ROW_BITS, row)
+
+
+@kernel(inline="always")
+def _add_sq_gap(total: Any, x: Any, box: Array, node: int, axis: int) -> Any:
+    return add_sq_difference(total, x, lesser(greater(x, repeat(box[node, axis])), repeat(box[node, axis + 3])))
+
+
+@kernel(inline="always")
+def _from_middle(lanes: Array, box: Array, node: int) -> float:
+    return to_box(box, node, lanes[0, SIMD_WIDTH // 2], lanes[1, SIMD_WIDTH // 2], lanes[2, SIMD_WIDTH // 2])
+
+
+@kernel(nogil=True)
+def search_clouds(
+    start: int, stop: int, x: Array, ptr: Array, query: Array, query_ptr: Array, own: bool, index: Array, out: Array
+) -> None:
+    for cloud in range(start, stop):
+        low, high = query_ptr[cloud], query_ptr[cloud + 1]
+        if high > low:
+            points, queries, blocks = x[ptr[cloud] : ptr[cloud + 1]], query[low:high], -(-(high - low) // SIMD_WIDTH)
+            tree, order = prepare(points, queries, own)
+            search(np.int64(0), blocks, tree, points, queries, order, own, ptr[cloud], index[low:high], out[low:high])
