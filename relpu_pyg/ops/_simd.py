@@ -1,6 +1,6 @@
 """Vectors of 16 numbers for numba kernels. LLVM maps them to whatever registers the processor has.
 
-numba vectorises only long loops, and keeps nothing in registers across them. Small matrix products and searches need that.
+numba vectorises only long loops, and keeps nothing in registers across them, as small products and searches need.
 """
 
 from typing import Any

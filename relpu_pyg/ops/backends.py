@@ -1,14 +1,10 @@
 """Choosing other implementations of the operators. Results are the same, up to rounding and ties."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 
-import torch
 from torch import Tensor
 
 _EXTENSIONS = "pip install --no-build-isolation torch-cluster torch-scatter, which is the extra pyg-ext"
@@ -31,9 +27,7 @@ def _checked(names: Iterable[str]) -> frozenset[str]:
     return frozenset(names)
 
 
-_named = os.environ.get("RELPU_BACKENDS")
-#: None leaves the choice to `uses_triton`.
-_chosen = None if _named is None else _checked(_named.replace(",", " ").split())
+_chosen = _checked(os.environ.get("RELPU_BACKENDS", "").replace(",", " ").split())
 
 
 @contextmanager
@@ -41,7 +35,7 @@ def use_backends(*names: str) -> Iterator[None]:
     """Within the block, every thread uses these back ends, in place of those that `RELPU_BACKENDS` names.
 
     `torch_cluster` does `knn` and `fps`, and `torch_scatter` the published backbones' aggregation. `triton` does `knn`,
-    `fps`, `principal_axes` and surfnet's aggregation for tensors on a GPU. It is the default; name none to go without.
+    `fps`, `principal_axes` and surfnet's aggregation for tensors on a GPU.
     """
     global _chosen
     outer, _chosen = _chosen, _checked(names)
@@ -52,24 +46,9 @@ def use_backends(*names: str) -> Iterator[None]:
 
 
 def uses(name: str) -> bool:
-    return name in (_chosen or ())
+    return name in _chosen
 
 
 def uses_triton(x: Tensor) -> bool:
     """Whether Triton is chosen and can run on `x`: on a GPU, or anywhere under its interpreter."""
-    if _chosen is None:
-        return x.is_cuda and _can_compile(x.device)
     return "triton" in _chosen and (x.is_cuda or os.environ.get("TRITON_INTERPRET") == "1")
-
-
-@cache
-def _can_compile(device: torch.device) -> bool:
-    """Triton needs a GPU from Ampere on, and a C compiler for its launchers, which many containers lack."""
-    if not find_spec("triton") or torch.cuda.get_device_capability(device) < (8, 0):
-        return False
-    try:
-        import_module("triton").runtime.driver.active.get_current_target()
-    except Exception as error:  # It passes on whatever the compiler's process raised.
-        warnings.warn(f"Triton cannot build its kernels, so the GPU runs slower ones: {error}", stacklevel=2)
-        return False
-    return True
