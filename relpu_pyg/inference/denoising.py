@@ -17,7 +17,7 @@ FEWEST_POINTS = 256
 #: A coarser level is only looked at above this noise. It is low, since thick noise is underestimated.
 SUSPECT = 0.5
 #: That level counts not at all, and in full, at this noise of its own. With less, the detail it loses is worth more.
-QUIET, NOISY = 0.4, 0.46
+QUIET, NOISY = 0.39, 0.43
 #: What is still this noisy at the coarsest level may be a volume, and is one.
 SURFACE, VOLUME = 0.85, 1.0
 #: Noise is averaged over this many of a sample's points, twice. A thin part by itself often passes for noise.
