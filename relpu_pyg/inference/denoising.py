@@ -16,11 +16,13 @@ LEVELS = 2
 FEWEST_POINTS = 256
 #: A coarser level is only looked at above this noise. It is low, since thick noise is underestimated.
 SUSPECT = 0.5
-#: That level counts not at all, and in full, at this noise of its own. With less, the detail it loses is worth more.
-QUIET, NOISY = 0.39, 0.43
+#: On a plane, that level counts not at all, and in full, at this noise of its own.
+QUIET, NOISY = 0.32, 0.37
+#: Where its normals turn, it loses detail. Their mean loss of cosine, up to this, is added to those two.
+MAX_BEND = 0.15
 #: What is still this noisy at the coarsest level may be a volume, and is one.
 SURFACE, VOLUME = 0.85, 1.0
-#: Noise is averaged over this many of a sample's points, twice. A thin part by itself often passes for noise.
+#: Noise and bend are averaged over this many of a sample's points, twice. A thin part often passes for noise.
 NEIGHBORS = 24
 
 
@@ -57,8 +59,8 @@ def _coarser(model: ReLPU, pos: Tensor, row: Tensor, seed: int, query: Tensor, f
     sample_of = (ops.row_random(row, seed + levels) * SAMPLES).long()
     samples = [(pos[sample_of == number], row[sample_of == number]) for number in range(SAMPLES)]
     described = [Described(points, model.describe_tile(points, rows, seed)) for points, rows in samples]
-    noise = torch.stack([_noise_at(sample, query) for sample in described]).mean(0)
-    share = _ramp(noise, QUIET, NOISY)
+    noise, bend = torch.stack([_noise_and_bend(sample, query) for sample in described]).mean(0).T
+    share = _ramp(noise - bend.clamp(max=MAX_BEND), QUIET, NOISY)
     noisy = share.nonzero()[:, 0]
     if len(noisy) < FEWEST_POINTS:
         return found
@@ -73,10 +75,14 @@ def _coarser(model: ReLPU, pos: Tensor, row: Tensor, seed: int, query: Tensor, f
     return Reading(found.place.index_put((noisy,), place), found.noise.index_put((noisy,), left))
 
 
-def _noise_at(sample: Described, query: Tensor) -> Tensor:
-    assert sample.cells.noise is not None
-    smooth = ops.regional_mean(sample.cells.noise, ops.knn(sample.pos, NEIGHBORS).index)
-    return smooth[ops.knn(sample.pos, 1, query=query).index[:, 0]]
+def _noise_and_bend(sample: Described, query: Tensor) -> Tensor:
+    """`[M, 2]`, of the sample's surface around each query."""
+    pos, cells = sample
+    assert cells.noise is not None
+    index = ops.knn(pos, NEIGHBORS).index
+    normal = ops.plane_normals(pos, index).to(cells.noise) if cells.normal is None else cells.normal
+    bend = 1 - (ops.gather(normal, index) * normal[:, None]).sum(2).abs().mean(1)
+    return ops.regional_mean(torch.stack([cells.noise, bend], 1), index)[ops.knn(pos, 1, query=query).index[:, 0]]
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:

@@ -19,7 +19,7 @@ WEIGHTS = {
     "fit": 0.3,
     "area": 0.08,
     "shape": 0.015,
-    "invented": 1.7,
+    "invented": 1.3,
     "holes": 2.1,
     "confidence": 0.05,
     "noise": 0.12,
