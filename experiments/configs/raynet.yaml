@@ -1,11 +1,11 @@
-# The recipe of relpu-raynet: about an hour and a half of one CPU core.
+# The recipe of relpu-raynet, whose stages are in MODEL_CARD.md:
 #   relpu train --cfg experiments/configs/raynet.yaml --data FOLDER_OF_SWEEPS
 out: runs/relpu-raynet
 model: {name: raynet, mode: parallel}
 sweeps: {simulated: 0.5, validation: 96}
-epochs: 36
+epochs: 21
 epoch_steps: 1000
-batch_size: 12
+batch_size: 4
 optimizer: muon
 lr: 0.003
 weight_decay: 0.02

@@ -30,11 +30,11 @@ scans:
     noisy: 0.34
     rough: 0.08
   validation: 96
-epochs: 16
+epochs: 8
 epoch_steps: 500
-batch_size: 12
+batch_size: 3
 optimizer: muon
-lr: 0.003
+lr: 0.002
 cooldown: 0.8
 weight_decay: 0.02
 card:

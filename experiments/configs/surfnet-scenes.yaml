@@ -30,12 +30,12 @@ scans:
     noisy: 0.34
     rough: 0.08
   validation: 96
-epochs: 16
+epochs: 14
 epoch_steps: 500
-batch_size: 24
+batch_size: 3
 optimizer: muon
-lr: 0.002
-cooldown: 0.8
+lr: 0.0009
+cooldown: 1.0
 weight_decay: 0.02
 card:
   license: MIT
