@@ -25,6 +25,9 @@ from relpu_pyg.models.checkpoint import weights_path
 
 Points = TypeVar("Points")
 PathLike = str | os.PathLike[str]
+#: Once glibc has freed a block this large, it keeps smaller ones for reuse instead of mapping them afresh. That saves
+#: a tenth of a sweep's time. It ignores blocks of 32 MB and more.
+HEAP_BLOCK = 31 << 20
 
 
 class Upsampler:
@@ -52,6 +55,7 @@ class Upsampler:
         else:
             self.networks = Networks(self.model, _frozen(SWEEP_MODEL, place) if model is None else None)
         self.device, self.ray, self.progress = device, ray, progress
+        np.empty(HEAP_BLOCK, np.uint8)
 
     def __call__(self, points: Points, ratio: float = 4, num_points: int | None = None, **options: Any) -> Points:
         request, marks = Request(ratio, num_points, **options), isinstance(points, Cloud)
