@@ -44,7 +44,8 @@ def _has_pile(pos: np.ndarray) -> bool:
 
 def _keys(pos: np.ndarray) -> np.ndarray:
     """One number for each row, which few others share. Sorting those is far quicker than sorting rows."""
-    return sum(np.sqrt(place + 1.0) / 8 * column for place, column in enumerate(pos.T))  # The sum cannot overflow.
+    factors = np.sqrt(np.arange(1, 1 + pos.shape[1])) / 8  # The sum then cannot overflow.
+    return (pos.T * factors[:, None]).sum(0)
 
 
 def _thin_piles(pos: np.ndarray, most: int) -> np.ndarray:

@@ -56,7 +56,7 @@ def build(pos: Array, leaf_size: int) -> tuple[Array, Array, Array, Array]:
     span[1, 0], span[1, 1] = 0, n
     for node in range(1, 2 * leaves):
         low, high = span[node, 0], span[node, 1]
-        axis = np.int64(0)  # A literal would compile `_split` a second time.
+        axis = int(np.int64(0))  # A literal would compile `_split` a second time.
         for d in range(3):
             least = most = xyz[d, low]
             for i in range(low, high):
