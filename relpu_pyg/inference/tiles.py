@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 
 from relpu_pyg import ops
 from relpu_pyg.geometry.points import distinct_rows, nearest
@@ -43,7 +42,7 @@ class Tiling:
         #: Tile t has the cells from `ends[t]` up to `ends[t + 1]`.
         self.ends = np.cumsum([0, *map(len, groups)])
         self.seeds = seeds[np.concatenate(groups)]
-        self.tree = KDTree(self.seeds) if len(groups) > 1 else None
+        self.tree = ops.SearchTree(self.seeds) if len(groups) > 1 else None
         #: For each tile, the cells of others that are linked with its own. `assign` fills them in.
         self.halos = [np.empty(0, np.int64) for _ in groups]
 
@@ -54,7 +53,7 @@ class Tiling:
         """Each point's cell. The links between cells go both ways, so that a sparse region sees a dense one too."""
         if self.tree is None:
             return np.zeros(len(pos), np.int64)
-        near = self.tree.query(pos, self.links, workers=torch.get_num_threads())[1]
+        near = self.tree.nearest(self.links, pos)[0]
         tiles = self.tiles(near)
         point, slot = np.nonzero(tiles != tiles[:, :1])
         ends = np.stack([near[point, 0], near[point, slot]])

@@ -1,11 +1,14 @@
 """Neighbours, sampling and distances on flat tensors with a sorted PyG `batch` vector."""
 
+from relpu_pyg.ops._nearest import SearchTree
 from relpu_pyg.ops.axes import plane_normals, principal_axes
 from relpu_pyg.ops.backends import use_backends
 from relpu_pyg.ops.distance import chamfer, interpolate
 from relpu_pyg.ops.emd import assign, emd
+from relpu_pyg.ops.gaps import sq_gaps
 from relpu_pyg.ops.neighbors import Neighbors, gather, knn, radius, to_edge_index
 from relpu_pyg.ops.order import morton_order, row_random
+from relpu_pyg.ops.quadrics import fit_quadrics
 from relpu_pyg.ops.sampling import fps, poisson_disk, subsample
 from relpu_pyg.ops.spacing import local_spacing, regional_mean
 from relpu_pyg.ops.spread import Repulsion, apportion, repel
@@ -14,10 +17,12 @@ from relpu_pyg.ops.steps import hold_graphs, host_step, is_traced, non_different
 __all__ = [
     "Neighbors",
     "Repulsion",
+    "SearchTree",
     "apportion",
     "assign",
     "chamfer",
     "emd",
+    "fit_quadrics",
     "fps",
     "gather",
     "hold_graphs",
@@ -35,6 +40,7 @@ __all__ = [
     "regional_mean",
     "repel",
     "row_random",
+    "sq_gaps",
     "subsample",
     "to_edge_index",
     "use_backends",

@@ -12,6 +12,7 @@ import numpy as np
 from relpu_pyg._jit import kernel
 from relpu_pyg.ops._kdtree import LEAF_SIZE, build, to_box
 from relpu_pyg.ops._simd import SIMD_WIDTH, add_sq_difference, any_less, greater, lesser, load, repeat, store, with_bits
+from relpu_pyg.ops._threads import in_threads
 
 Array = np.ndarray
 #: The bits that float64 has beyond float32's. A cloud of more points than they can number would not fit in memory.
@@ -20,15 +21,33 @@ ROW_BITS = (1 << 29) - 1
 LEAST, MOST = 1e-300, 1e300
 #: The depth of the tree of any such cloud is below this.
 MAX_DEPTH = 64
+#: Fewer queries than this take less time than handing them to another thread does.
+QUERIES_PER_THREAD = 1024
+
+
+class SearchTree:
+    """The tree of float64 `points [N, 3]`, which can be searched many times."""
+
+    def __init__(self, points: Array) -> None:
+        self.points = np.ascontiguousarray(points)
+        self.tree = build(self.points, LEAF_SIZE)
+
+    def nearest(self, k: int, query: Array | None = None) -> tuple[Array, Array]:
+        """Rows `[M, k]` and squared distances, as `knn` gives them."""
+        own, query = query is None, self.points if query is None else np.ascontiguousarray(query)
+        index, distance = np.empty((len(query), k), np.int64), np.empty((len(query), k))
+        order = _by_leaf(self.tree, query, own)
+        blocks, grain = -(-len(query) // SIMD_WIDTH), QUERIES_PER_THREAD // SIMD_WIDTH
+        in_threads(search, blocks, grain, self.tree, self.points, query, order, own, 0, index, distance)
+        return index, distance
 
 
 @kernel(nogil=True)
-def prepare(points: Array, query: Array, own: bool) -> tuple[tuple[Array, ...], Array]:
-    """The tree of the points, and the queries' rows in the order of the leaves that they fall in."""
-    tree = build(points, LEAF_SIZE)
+def _by_leaf(tree: tuple[Array, ...], query: Array, own: bool) -> Array:
+    """The queries' rows, in the order of the leaves that they fall in."""
     _, rows, span, box = tree
     if own:
-        return tree, rows
+        return rows
     leaves = len(span) // 2
     axis, wall = np.zeros(leaves, np.uint64), np.empty(leaves)
     for node in range(1, leaves):
@@ -49,7 +68,7 @@ def prepare(points: Array, query: Array, own: bool) -> tuple[tuple[Array, ...], 
     for q in range(len(query)):
         order[first[leaf_of[q]]] = q
         first[leaf_of[q]] += 1
-    return tree, order
+    return order
 
 
 @kernel(nogil=True)
@@ -147,5 +166,6 @@ def search_clouds(
         low, high = query_ptr[cloud], query_ptr[cloud + 1]
         if high > low:
             points, queries, blocks = x[ptr[cloud] : ptr[cloud + 1]], query[low:high], -(-(high - low) // SIMD_WIDTH)
-            tree, order = prepare(points, queries, own)
+            tree = build(points, np.int64(LEAF_SIZE))
+            order = _by_leaf(tree, queries, own)
             search(np.int64(0), blocks, tree, points, queries, order, own, ptr[cloud], index[low:high], out[low:high])

@@ -86,7 +86,7 @@ def repeat(_: Any, number: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _repeated(builder, args[0])
 
-    return _Vector(types.float64)(types.float64), emit
+    return _Vector(number)(number), emit
 
 
 @intrinsic

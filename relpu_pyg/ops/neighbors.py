@@ -11,13 +11,12 @@ from torch import Tensor
 from relpu_pyg.ops import _nearest
 from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
 from relpu_pyg.ops._select import select as select_on_host
-from relpu_pyg.ops._simd import SIMD_WIDTH
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
 from relpu_pyg.ops.steps import is_traced, non_differentiable
 
-#: Fewer queries than this take less time than handing them to another thread does.
-QUERIES_PER_THREAD = 1024
+#: Up to this many clouds, such as a tile's Average Segments, are searched in turn, and need no kernel of their own.
+FEW_CLOUDS = 8
 #: More candidates than this for each query do not fit in a GPU's registers.
 TRITON_NEIGHBORS = 64
 
@@ -197,11 +196,12 @@ def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.n
     queries = points if own else as_array(query.double())
     index, out = np.empty((len(query), k), np.int64), np.empty((len(query), k))
     clouds = len(ptr) - 1
-    if clouds == 1 and len(query):
-        tree, order = _nearest.prepare(points, queries, own)
-        blocks, grain = -(-len(query) // SIMD_WIDTH), QUERIES_PER_THREAD // SIMD_WIDTH
-        in_threads(_nearest.search, blocks, grain, tree, points, queries, order, own, 0, index, out)
-    else:
-        grain = 1 + QUERIES_PER_THREAD * clouds // (len(query) + 1)
+    if clouds > FEW_CLOUDS:
+        grain = 1 + _nearest.QUERIES_PER_THREAD * clouds // (len(query) + 1)
         in_threads(_nearest.search_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
+    else:
+        for cloud in np.flatnonzero(np.diff(query_ptr)):
+            rows, tree = slice(*query_ptr[cloud : cloud + 2]), _nearest.SearchTree(points[ptr[cloud] : ptr[cloud + 1]])
+            found, out[rows] = tree.nearest(k, None if own else queries[rows])
+            np.add(found, ptr[cloud], out=index[rows])
     return Neighbors(torch.from_numpy(index).to(x.device), torch.from_numpy(out).to(x))

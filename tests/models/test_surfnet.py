@@ -4,7 +4,7 @@ import torch
 from relpu_pyg import ops
 from relpu_pyg.models import load_model
 from relpu_pyg.models.surfnet.conv import SurfaceConv
-from relpu_pyg.models.surfnet.fit import _least_squares, height
+from relpu_pyg.models.surfnet.fit import height
 from relpu_pyg.models.surfnet.loss import Surface, cover_loss, projection_loss
 from relpu_pyg.models.surfnet.neighborhoods import bridged, neighborhood
 from relpu_pyg.ops import blocks
@@ -65,7 +65,7 @@ def test_least_squares_recovers_a_quadric():
     quadric, (x, y) = torch.randn(6, 5).double(), torch.randn(2, 5, 16).double()
     local = torch.stack([x, y, height(quadric[..., None], x, y)])
     zero = torch.zeros_like(quadric)
-    torch.testing.assert_close(_least_squares(local, torch.rand_like(x), zero, zero), quadric)
+    torch.testing.assert_close(ops.fit_quadrics(local, torch.rand_like(x), zero, zero), quadric)
 
 
 def test_projection_loss_is_the_distance_to_the_surface(sphere):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from relpu_pyg import ops
 from relpu_pyg.models.surfnet.conv import SurfaceConv
 from relpu_pyg.models.surfnet.frames import dot, offset_code, squash, take, to_frame
 from relpu_pyg.models.surfnet.neighborhoods import Neighborhood
@@ -92,10 +93,8 @@ class QuadricFit(nn.Module):
         weight = (2 * score - power * (1 + dot(local, local)).log()).softmax(1)
         log_ridge = START_LOG_RIDGE + squash(stiffness / 3, LOG_RIDGE_RANGE)
         ridge = log_ridge.clamp(min=MIN_LOG_RIDGE).exp()
-        quadric = _least_squares(
-            local, weight, torch.stack([ridge[degree] for degree in TERM_DEGREES]), PRIOR_SCALE * prior
-        )
-        return x, Fit(frame, quadric, local)
+        ridge = torch.stack([ridge[degree] for degree in TERM_DEGREES])
+        return x, Fit(frame, ops.fit_quadrics(local, weight, ridge, PRIOR_SCALE * prior), local)
 
 
 def _agreement_code(graph: Neighborhood, fit: Fit, planes: Tensor) -> Tensor:
@@ -130,15 +129,3 @@ def _tilted(frame: Tensor, slope: Tensor) -> Tensor:
     normal = cosine * (slope[0] * frame[0] + slope[1] * frame[1] + frame[2])
     tangents = frame[:2] - (slope * (cosine / (1 + cosine)))[:, None] * (normal + frame[2])
     return torch.cat([tangents, normal[None]])
-
-
-def _least_squares(local: Tensor, weight: Tensor, ridge: Tensor, prior: Tensor) -> Tensor:
-    """The quadric `[6, N]` through neighbours of `weight [N, k]`, drawn to `prior [6, N]` by `ridge [6, N]`."""
-    x, y, z = local
-    terms = torch.stack([torch.ones_like(x), x, y, x * x, x * y, y * y, z], 1)  # [N, 7, k]
-    # Neighbours beyond about three spacings are scaled down, which keeps the equations well conditioned in float32.
-    terms = terms / (1 + (x * x + y * y) / 8)[:, None]
-    moments = (terms * weight[:, None]) @ terms.mT
-    matrix = moments[:, :6, :6] + torch.diag_embed(ridge.T)
-    right_side = moments[:, :6, 6] + (ridge * prior).T
-    return torch.linalg.solve_ex(matrix, right_side).result.T.contiguous()

@@ -63,10 +63,7 @@ def bridged(graph: Neighborhood, index: Tensor, offset: Tensor, count: int) -> N
 def _choose_bridges(known: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The best candidates' columns `[N, count]`, and their novelty: from near 0 beside a known neighbour, to 1."""
     sq_length = dot(candidates, candidates)  # [N, c]
-    # |a - b|² as |a|² - 2 a·b + |b|², for every known a and candidate b.
-    sq_known = dot(known, known)[..., None]
-    partial = torch.baddbmm(sq_known, known.permute(1, 2, 0), candidates.transpose(0, 1), alpha=-2)  # [N, k, c]
-    sq_gap = (partial.amin(1) + sq_length).clamp(min=1e-3)  # The floor hides the rounding of that sum.
+    sq_gap = ops.sq_gaps(candidates, known).clamp(min=1e-3)  # The floor hides its rounding.
     novelty = sq_gap / (sq_length + 1)
     merit = novelty / (sq_length + 1)
     columns = merit[:, 1:].topk(count, sorted=False).indices + 1  # Column 0 is the point itself.
