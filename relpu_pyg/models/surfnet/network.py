@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Data
+from torch_geometric.utils import scatter
 
 from relpu_pyg import ops
 from relpu_pyg.models.allotment import CellSizes, allot_one_tile
@@ -68,6 +69,7 @@ class SurfNet(Backbone):
         k: Neighbours in the encoders and the fits.
         bridges: Further neighbours in the fits, fewer than `k`, which come from the point's Average Segment.
         anchors: Input points that a new point consults.
+        early_anchors: Those that it consults before the last round, if fewer. On validation data three are as good.
         rounds: Rounds of repulsion and projection.
         num_segments: Average Segments in a cloud that is large enough for them.
         spreading: Changes to the fields of `Spreading`.
@@ -92,6 +94,7 @@ class SurfNet(Backbone):
             "evening": 1.5,
         },
         "scenes": False,
+        "early_anchors": None,
     }
     added_parts = ("project.shares", "project.confidence", "noise_head")
 
@@ -110,11 +113,13 @@ class SurfNet(Backbone):
         num_segments: int = 8,
         spreading: Mapping[str, Any] | None = None,
         scenes: bool = True,
+        early_anchors: int | None = 3,
     ) -> None:
         super().__init__()
         if not 0 <= bridges < k:
             raise ValueError(f"bridges must be from 0 to k - 1 = {k - 1}, not {bridges}")
         self.k, self.bridges, self.rounds, self.num_segments = k, bridges, rounds, num_segments
+        self.early_anchors = min(early_anchors or anchors, anchors)
         self.spreading = Spreading(**(spreading or {}))
         self.evening = self.spreading.evening
         self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
@@ -175,20 +180,19 @@ class SurfNet(Backbone):
         """New points and their batch, as inference makes them. The gradient passes the repulsion by."""
         pos, area = surfels.pos, surfels.cell_area().detach()
         around = ops.regional_mean(area, ops.knn(pos, AROUND_NEIGHBORS, batch).index)
-        sizes = batch.bincount().tolist()
-        clouds = map(CellSizes, pos.split(sizes), area.split(sizes), around.split(sizes))
-        allotments = [allot_one_tile(cloud, TRAINING_RATIO * len(cloud.pos), self.evening) for cloud in clouds]
-        count, area_each = map(torch.cat, zip(*allotments, strict=True))
+        typical = scatter(around.log(), batch, dim_size=len(batch), reduce="mean").exp()[batch]
 
         # Side by side, with more than their width between them, the clouds can be filled as one.
-        shift = 3 * (pos.amax(0) - pos.amin(0)).max() * torch.eye(3).to(pos)[0]
+        shift = 3 * (pos.amax(0) - pos.amin(0)).max() * torch.eye(3, device=pos.device)[0]
         apart = surfels._replace(pos=pos + batch[:, None] * shift)
-        tile = Tile(apart.pos, torch.arange(len(pos)).to(count), {}, count, area_each, len(pos), TRAINING_RATIO)
-        new_batch = batch.repeat_interleave(TRAINING_RATIO)
+        total, row = TRAINING_RATIO * len(pos), torch.arange(len(pos), device=pos.device)
+        count, area_each = allot_one_tile(CellSizes(apart.pos, area / typical, around / typical), total, self.evening)
+        tile = Tile(apart.pos, row, {}, count, area_each * typical, len(pos), TRAINING_RATIO)
+        new_batch = batch.repeat_interleave(count, output_size=total)
         return self._spread(apart, tile) - new_batch[:, None] * shift, new_batch
 
     def _spread(self, surfels: Surfels, tile: Tile) -> Tensor:
-        rounds = schedule(tile.ratio, self.rounds, self.spreading)
+        rounds = schedule(tile.ratio, self.rounds, self.spreading, self.early_anchors)
         return spread_children(surfels, tile, self.project, rounds, self.spreading)[: tile.own_count]
 
     def estimate(self, views: Views) -> Estimate:

@@ -124,9 +124,9 @@ class SurfaceProjection(nn.Module):
         hidden = self.again(hidden).addmm_(code, self.dissent.weight.T)
         return proposals, hidden.unflatten(0, index.shape).add_(context).relu_(), logit
 
-    def in_blocks(self, surfels: Surfels, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """`forward` of any number of points of one cloud, and each one's nearest surfel."""
-        anchors = self.anchors(surfels, query)
+    def in_blocks(self, surfels: Surfels, query: Tensor, k: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+        """`forward` of any number of points of one cloud, with `k` anchors or all; and each one's nearest surfel."""
+        anchors = ops.knn(surfels.pos, k or self.k, query=query).index
         projected, normals = zip(
             *(self(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)), strict=True
         )

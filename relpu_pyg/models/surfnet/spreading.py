@@ -51,18 +51,19 @@ class Spreading:
 
 
 class Round(NamedTuple):
-    """One round of repulsion and projection, on one in `SPLIT**level` of the new points."""
+    """One round of repulsion and projection, on one in `SPLIT**level` of the new points, with so many `anchors`."""
 
     level: int
     reach: float
+    anchors: int | None = None
 
 
-def schedule(ratio: float, rounds: int, settings: Spreading) -> list[Round]:
+def schedule(ratio: float, rounds: int, settings: Spreading, early_anchors: int) -> list[Round]:
     """Repulsion carries only a few spacings, so at a high `ratio` coarser points spread first, and then split."""
     # The coarsest level is the one nearest to a ratio of 4. The 0.01 sends a tie, as at 8, to the fewer levels.
     levels = max(0, round(math.log(ratio / 4, SPLIT) - 0.01))
-    coarse = [Round(level, settings.early_reach) for level in range(levels, 0, -1)]
-    early = [Round(0, settings.early_reach)] * (rounds - 1)
+    coarse = [Round(level, settings.early_reach, early_anchors) for level in range(levels, 0, -1)]
+    early = [Round(0, settings.early_reach, early_anchors)] * (rounds - 1)
     return [*coarse, *early, Round(0, settings.last_reach)]
 
 
@@ -76,7 +77,7 @@ def spread_children(
     normal = surfels.frame[parent, 2]
     surfels = surfels.column_major()
 
-    for level, reach in rounds:
+    for level, reach, anchors in rounds:
         cell_spacing = (tile.area_each * tile.count.clamp(min=1) / counts.clamp(min=1)).sqrt().to(pos)
         spacing = cell_spacing[parent]
         # Input points that the output keeps push the new ones too, and stay where they are.
@@ -86,7 +87,7 @@ def spread_children(
         pushing = ops.knn(crowd, 1 + settings.crowd).index[: len(pos), 1:]
         pos = pos + ops.repel(crowd, normal, reach * crowd_spacing, pushing, settings.steps, law)
 
-        pos, normal, nearest = project.in_blocks(surfels, pos)
+        pos, normal, nearest = project.in_blocks(surfels, pos, anchors)
 
         if level > 0:
             finer = _at_level(tile.count, level - 1)
