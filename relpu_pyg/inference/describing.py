@@ -8,7 +8,7 @@ from relpu_pyg import ops
 from relpu_pyg.geometry.screening import FEWEST_POINTS, cache_order
 from relpu_pyg.geometry.structure import Role, Structure, find_structure
 from relpu_pyg.inference.denoising import describe
-from relpu_pyg.inference.store import pack
+from relpu_pyg.inference.store import as_bytes, pack
 from relpu_pyg.models import ReLPU
 
 #: For a backbone that gives no normals, the neighbours in a plane fit: the first ring and half of the second.
@@ -41,7 +41,7 @@ def describe_points(
     described = np.zeros(len(points), parts[0].dtype)
     described["place"] = found.place
     for rows, part in zip(layers, parts, strict=False):
-        described[rows] = part
+        as_bytes(described)[rows] = as_bytes(part)
     if len(thin := np.flatnonzero(found.role == Role.THIN)):
         for name, values in _describe_thin(found.place[thin], found.chords[thin]).items():
             if name in (described.dtype.names or ()):

@@ -112,10 +112,11 @@ def _on_surfaces(
     names = [name for name in described.dtype.names or () if name.startswith(FEATURE)]
 
     def tile_of(rows: np.ndarray) -> Tile:
+        cells = described.take(rows)
         return Tile(
-            pos=on_device(model, described["place"][rows]),
+            pos=on_device(model, cells["place"]),
             row=on_device(model, points["row"][rows]),
-            features={name.removeprefix(FEATURE): on_device(model, described[name][rows]) for name in names},
+            features={name.removeprefix(FEATURE): on_device(model, cells[name]) for name in names},
             count=on_device(model, plan["count"][rows]),
             area_each=on_device(model, plan["area_each"][rows]),
             own=int((rows < own).sum()),

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO
 
 import numpy as np
@@ -18,6 +18,15 @@ def pack(columns: Mapping[str, np.ndarray]) -> np.ndarray:
 
 def unpack(records: np.ndarray) -> dict[str, np.ndarray]:
     return {name: records[name].copy() for name in records.dtype.names or ()}
+
+
+def join(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.concatenate` of records of one type. Taken as plain bytes, they are not copied a field at a time."""
+    return np.concatenate([as_bytes(part) for part in parts]).view(parts[0].dtype)
+
+
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    return records.view(f"V{records.itemsize}")
 
 
 class TileStore:
@@ -49,7 +58,7 @@ class TileStore:
                 blocks.append(self.scratch.read(count * self.dtype.itemsize))
             return np.frombuffer(b"".join(blocks), self.dtype)
         if len(self.parts[number]) > 1:
-            self.parts[number] = [np.concatenate(self.parts[number])]
+            self.parts[number] = [join(self.parts[number])]
         return self.parts[number][0]
 
     def __iter__(self) -> Iterator[np.ndarray]:

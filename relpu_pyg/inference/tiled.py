@@ -9,7 +9,7 @@ from tqdm import tqdm
 from relpu_pyg.geometry.points import distinct_rows
 from relpu_pyg.geometry.screening import check_surface
 from relpu_pyg.inference.intake import Intake
-from relpu_pyg.inference.store import TileStore
+from relpu_pyg.inference.store import TileStore, join
 from relpu_pyg.inference.tiles import Tiling
 from relpu_pyg.inference.workers import Workers
 
@@ -35,11 +35,11 @@ class TiledCloud:
         self.intake, self.tiling, self.workers, self.scratch, self.label = intake, tiling, workers, scratch, label
         self.points = self.new_store()
         for chunk in intake.chunks:
-            points = chunk[chunk["surface"]]
+            points = chunk.compress(chunk["surface"])
             points["pos"] *= intake.scale
             points["cell"] = tiling.assign(points["pos"])
             for tile, rows in tiling.split(points["cell"]):
-                self.points.append(tile, points[rows])
+                self.points.append(tile, points.take(rows))
         self.sample = tiling.seeds if len(tiling) > 1 else self.points[0]["pos"]
         check_surface(self.sample[distinct_rows(self.sample)])
 
@@ -67,8 +67,8 @@ class TiledCloud:
             points = self.points[other]
             rows = np.flatnonzero(np.isin(points["cell"], cells))
             for store, records in zip(stores, parts, strict=True):
-                records.append((points if store is self.points else store[other])[rows])
-        return own, *map(np.concatenate, parts)
+                records.append((points if store is self.points else store[other]).take(rows))
+        return own, *map(join, parts)
 
     def look_up(self, store: TileStore, points: np.ndarray) -> np.ndarray:
         """The store's records for some of the intake's, which must be surface."""

@@ -24,11 +24,17 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
 
 
 def to_frame(frame: Tensor, vector: Tensor) -> Tensor:
-    return (frame * vector).sum(1)
+    return _combined(frame.unbind(1), vector)
 
 
 def from_frame(frame: Tensor, vector: Tensor) -> Tensor:
-    return (frame * vector[:, None]).sum(0)
+    return _combined(frame.unbind(0), vector)
+
+
+def _combined(columns: tuple[Tensor, ...], vector: Tensor) -> Tensor:
+    """A matrix product, a column at a time. To store all nine products and then sum them takes twice as long."""
+    (first, second, third), (x, y, z) = columns, vector
+    return (first * x).addcmul_(second, y).addcmul_(third, z)
 
 
 def squash(x: Tensor, limit: float = 1) -> Tensor:

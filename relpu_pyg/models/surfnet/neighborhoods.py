@@ -27,9 +27,11 @@ class Neighborhood(NamedTuple):
         return Neighborhood(self.index[rows], self.offset[:, rows], self.spacing[rows], weight)
 
 
-def neighborhood(pos: Tensor, batch: Tensor, k: int, dtype: torch.dtype) -> Neighborhood:
-    """Offsets are taken in the precision of `pos`, and only then cast to the network's `dtype`."""
-    index, sq_distance = ops.knn(pos, k, batch)
+def neighborhood(
+    pos: Tensor, batch: Tensor, k: int, dtype: torch.dtype, found: ops.Neighbors | None = None
+) -> Neighborhood:
+    """Offsets are taken in the precision of `pos`, and only then cast to `dtype`. `found` spares the search."""
+    index, sq_distance = (columns[:, :k].contiguous() for columns in found or ops.knn(pos, k, batch))
     spacing = _spacing(index, sq_distance, k)
     offset = (take(pos.T, index) - pos.T[..., None]) / spacing[:, None]
     return Neighborhood(index, offset.to(dtype).contiguous(), spacing)

@@ -45,11 +45,11 @@ class Encoded(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """Each point's surfel, the fit after each round, the `graph`, and with `scenes` the `noise [N]` in spacings."""
+    """Each point's surfel, each round's fit, the rows `around` it, and with `scenes` its `noise` in spacings."""
 
     surfels: Surfels
     fits: list[Fit]
-    graph: Neighborhood
+    around: Tensor
     noise: Tensor | None
 
 
@@ -142,10 +142,8 @@ class SurfNet(Backbone):
         return (sizes // self.k).clamp(1, self.num_segments)
 
     def describe_tile(self, views: Views) -> Cells:
-        surfels, _, graph, noise = self.estimate(views)
+        surfels, _, index, noise = self.estimate(views)
         area = surfels.cell_area().detach()
-        index = graph.index if self.k >= AROUND_NEIGHBORS else ops.knn(surfels.pos, AROUND_NEIGHBORS).index
-        index = index[:, :AROUND_NEIGHBORS]
         features = surfels._asdict()
         del features["pos"]  # The tile has those.
         noise = None if noise is None else ops.regional_mean(noise.detach(), index)
@@ -197,7 +195,10 @@ class SurfNet(Backbone):
 
     def estimate(self, views: Views) -> Estimate:
         encode = self._encode_locally if self.encoder.mode == "baseline" else self._encode_with_segments
-        x, graph, frame, slabs = encode(views)
+        found = ops.knn(views.pos, max(self.k, AROUND_NEIGHBORS), views.batch)
+        x, graph, frame, slabs = encode(
+            views, neighborhood(views.pos, views.batch, self.k, self.fuse.weight.dtype, found)
+        )
         x = self.fuse(x)
         fit = Fit(frame, quadric=x.new_zeros(6, len(x)), local=to_frame(frame[..., None], graph.offset))
         fits = []
@@ -208,18 +209,17 @@ class SurfNet(Backbone):
         x = self.describe(torch.cat([self.norm(x), (QUADRIC_GAIN * quadric).tanh()], 1)).relu()
         frame = fit.frame.permute(2, 0, 1)
         surfels = Surfels(views.pos, graph.spacing, frame, quadric, self.cell_head(x), slabs, self.anchor(x))
-        return Estimate(surfels, fits, graph, self.noise_head(x)[:, 0] if self.noise_head else None)
+        noise = self.noise_head(x)[:, 0] if self.noise_head else None
+        return Estimate(surfels, fits, found.index[:, :AROUND_NEIGHBORS], noise)
 
-    def _encode_locally(self, views: Views) -> Encoded:
+    def _encode_locally(self, views: Views, graph: Neighborhood) -> Encoded:
         """The local neighbours may all lie on one scan line, so they give no slabs."""
-        graph = neighborhood(views.pos, views.batch, self.k, self.fuse.weight.dtype)
         frame = principal_frames(graph.offset)
         x = self.encoder(views, {"graph": graph, "frame": frame})
         return Encoded(x, graph, frame, slabs=frame.new_zeros(len(views.pos), 2, 3))
 
-    def _encode_with_segments(self, views: Views) -> Encoded:
+    def _encode_with_segments(self, views: Views, graph: Neighborhood) -> Encoded:
         dtype = self.fuse.weight.dtype
-        graph = neighborhood(views.pos, views.batch, self.k, dtype)
         wide = neighborhood(views.segment_pos, views.segment_batch, self.k, dtype)
         to_segment, to_local = views.match, views.match.argsort()  # Each view's row for a row of the other.
 
