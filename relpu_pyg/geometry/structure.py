@@ -25,7 +25,7 @@ class Role(IntEnum):
 
 
 class Structure(NamedTuple):
-    """For each point: its `role`, its `layer`, its `place [N, 3]` and its `chords [N, 2, 3]`.
+    """For each point: its `role`, its `layer`, its `place [N, 3]`, its `chords [N, 2, 3]` and its `spread`.
 
     Points that measure one place have their mean as that. `original` is the row that stands for them all.
     """
@@ -35,6 +35,7 @@ class Structure(NamedTuple):
     place: np.ndarray
     chords: np.ndarray
     original: np.ndarray
+    spread: np.ndarray
 
 
 def find_structure(pos: np.ndarray, row: np.ndarray, classes: np.ndarray | None, bold: bool = False) -> Structure:
@@ -57,7 +58,9 @@ def find_structure(pos: np.ndarray, row: np.ndarray, classes: np.ndarray | None,
     role[(role == Role.THIN) & ~chords.any((1, 2))] = Role.STRAY
 
     role = np.where(rows[original] == np.arange(len(pos)), role[original], Role.DUPLICATE).astype(np.uint8)
-    return Structure(role, layer[original], graph.pos[original], chords[original], rows[original])
+    return Structure(
+        role, layer[original], graph.pos[original], chords[original], rows[original], graph.spread[original]
+    )
 
 
 def _places(pos: np.ndarray, row: np.ndarray) -> tuple[np.ndarray, Graph, np.ndarray, np.ndarray]:

@@ -87,13 +87,14 @@ def fill_fans(tile: Tile, foot: np.ndarray, axis: np.ndarray, max_gap: float | N
     takes_part[fans.corners[fans.corners[:, 0] < tile.own]] = True
     count = tile.count.cpu().numpy() * (takes_part & (fans.sum(fans.area) > 0))
     shift = ops.row_random(2 * tile.row[:, None] + torch.arange(2).to(tile.row), tile.seed + 1).cpu().numpy()
-    pos, parent = (torch.from_numpy(v).to(tile.pos.device) for v in sample_fans(foot, fans, count, shift))
 
     def tensor(values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(tile.pos)
 
+    samples, parents = sample_fans(foot, fans, count, shift)
+    pos, parent = tensor(samples), torch.from_numpy(parents).to(tile.pos.device)
     fixed = slice(None) if tile.keep_input else slice(0)
-    reach = REACH * torch.cat([tile.area_each[parent], tile.area_each[fixed]]).sqrt()
+    reach = REACH * torch.cat([tile.area_each[parent], tile.area_each[fixed]]).sqrt().to(pos)
     crowd = torch.cat([pos, tensor(foot)[fixed]])
     pushing = ops.knn(crowd, 1 + CROWD).index[: len(pos), 1:]
     pos = (pos + ops.repel(crowd, tensor(axis)[parent], reach, pushing, STEPS, LAW))[: tile.own_count]

@@ -2,12 +2,12 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from relpu_pyg import ops
 from relpu_pyg.geometry.screening import FEWEST_POINTS, cache_order
 from relpu_pyg.geometry.structure import Role, Structure, find_structure
 from relpu_pyg.inference.denoising import describe
+from relpu_pyg.inference.placement import Placement
 from relpu_pyg.inference.store import as_bytes, pack
 from relpu_pyg.models import ReLPU
 
@@ -29,10 +29,10 @@ def describe_points(
     on the surface. With that or `normals`, there is the normal's `axis`.
     """
     found = find_structure(np.ascontiguousarray(points["pos"]), points["row"], _classes(points), bold)
-    is_surface = found.role == Role.SURFACE
+    is_surface, placement = found.role == Role.SURFACE, Placement.of(model, found.place, found.spread)
 
     def surface(rows: np.ndarray) -> np.ndarray:
-        return _describe_surface(model, found.place[rows], points["row"][rows], seed, feet, normals)
+        return _describe_surface(model, placement, found.place[rows], points["row"][rows], seed, feet, normals)
 
     layers = [np.flatnonzero(is_surface & (found.layer == layer)) for layer in np.unique(found.layer[is_surface])]
     layers = [cache_order(found.place, rows) for rows in layers]
@@ -59,13 +59,14 @@ def _classes(points: np.ndarray) -> np.ndarray | None:
 
 
 def _describe_surface(
-    model: ReLPU, pos: np.ndarray, row: np.ndarray, seed: int, feet: bool, normals: bool
+    model: ReLPU, placement: Placement, pos: np.ndarray, row: np.ndarray, seed: int, feet: bool, normals: bool
 ) -> np.ndarray:
-    place, cells = describe(model, on_device(model, pos), on_device(model, row), seed)
-    columns = {"place": place, "area": cells.area, "around": cells.around}
+    place, cells = describe(model, placement.send(pos), placement.tensor(row), seed)
+    places, columns = {"place": placement.fetch(place)}, {"area": cells.area.double(), "around": cells.around.double()}
     columns |= {FEATURE + name: values for name, values in cells.features.items()}
     if feet:
-        columns["foot"], columns["axis"] = model.backbone.project_tile(place, cells.features, place)
+        foot, columns["axis"] = model.backbone.project_tile(place, cells.features, place)
+        places["foot"] = placement.fetch(foot)
     elif normals and cells.normal is not None:
         columns["axis"] = cells.normal
     elif normals:
@@ -75,7 +76,7 @@ def _describe_surface(
         "layer": np.zeros(len(pos)),
         "chords": np.zeros((len(pos), 2, 3), "f4"),
     }
-    return pack({name: values.cpu().numpy() for name, values in columns.items()} | blank)
+    return pack(places | {name: values.cpu().numpy() for name, values in columns.items()} | blank)
 
 
 def _describe_thin(pos: np.ndarray, chords: np.ndarray) -> dict[str, np.ndarray]:
@@ -106,7 +107,3 @@ def nearest_cell(described: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return rows, rows
     place = torch.from_numpy(described["place"].copy())
     return rows, ops.knn(place[rows], 1, query=place).index[:, 0].numpy()
-
-
-def on_device(model: ReLPU, values: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(values)).to(next(model.parameters()).device)

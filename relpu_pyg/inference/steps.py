@@ -17,8 +17,9 @@ from relpu_pyg.geometry.screening import cache_order
 from relpu_pyg.geometry.structure import Role
 from relpu_pyg.inference.attributes import Rules, transfer
 from relpu_pyg.inference.density import MEASURES, fill_fans, measure_chords, measure_fans
-from relpu_pyg.inference.describing import FEATURE, chords_of, describe_points, on_device
+from relpu_pyg.inference.describing import FEATURE, chords_of, describe_points
 from relpu_pyg.inference.normals import tile_sheets
+from relpu_pyg.inference.placement import ON_HOST, Placement
 from relpu_pyg.inference.store import pack, unpack
 from relpu_pyg.io import Cloud
 from relpu_pyg.models import ReLPU, Tile
@@ -47,6 +48,7 @@ class Options(NamedTuple):
 class NewPoints(NamedTuple):
     """One layer's new points `pos`, with their `confidence` if it is wanted, and the `rows` that they come from."""
 
+    placement: Placement
     pos: Tensor
     confidence: Tensor | None
     rows: np.ndarray
@@ -92,13 +94,13 @@ def fill_tile(
     ):
         made = {}
         if fields:
-            sources = torch.from_numpy(described["place"][new.rows]).to(new.pos)
+            sources = new.placement.send(described["place"][new.rows])
             index, sq_distance = ops.knn(sources, ATTRIBUTE_NEIGHBORS, query=new.pos)
             distance = sq_distance.double().sqrt().cpu().numpy()
             made = transfer(fields, new.rows[index.cpu().numpy()], distance, options.rules)
         if new.confidence is not None:
             made["confidence"] = new.confidence.float().cpu().numpy()
-        parts.append(Cloud(new.pos.cpu().numpy(), made))
+        parts.append(Cloud(new.placement.fetch(new.pos), made))
 
     is_stray = (described["role"] == Role.STRAY) & (np.arange(len(points)) < own)
     strays = Cloud(points["pos"], fields)[is_stray & (not options.keep_input)]  # Or they are in the output already.
@@ -114,11 +116,11 @@ def _on_surfaces(
     def tile_of(rows: np.ndarray) -> Tile:
         cells = described.take(rows)
         return Tile(
-            pos=on_device(model, cells["place"]),
-            row=on_device(model, points["row"][rows]),
-            features={name.removeprefix(FEATURE): on_device(model, cells[name]) for name in names},
-            count=on_device(model, plan["count"][rows]),
-            area_each=on_device(model, plan["area_each"][rows]),
+            pos=placement.send(cells["place"]),
+            row=placement.tensor(points["row"][rows]),
+            features={name.removeprefix(FEATURE): placement.tensor(cells[name]) for name in names},
+            count=placement.tensor(plan["count"][rows]),
+            area_each=placement.tensor(plan["area_each"][rows]),
             own=int((rows < own).sum()),
             ratio=options.ratio,
             seed=options.seed,
@@ -128,14 +130,18 @@ def _on_surfaces(
     surface = _ordered(described, described["role"] == Role.SURFACE, own)
     layer = described["layer"][surface]
     codes = np.unique(layer[(surface < own) & (plan["count"][surface] > 0)])
-    if options.on_fans and len(codes):
-        on_fans = fill_fans(tile_of(surface), described["foot"][surface], described["axis"][surface], options.max_gap)
+    if not len(codes):
+        return
+    placement = Placement.of(model, described["place"][surface], np.sqrt(described["around"][surface]))
+    if options.on_fans:
+        foot = placement.local(described["foot"][surface])
+        on_fans = fill_fans(tile_of(surface), foot, described["axis"][surface], options.max_gap)
     for code in codes:
         rows = surface[layer == code]
         tile = tile_of(rows)
         new = on_fans.projected(model.backbone, tile, layer == code) if options.on_fans else model.fill_tile(tile)
         confidence = model.backbone.judge_tile(tile.pos, tile.features, new) if options.confidence else None
-        yield NewPoints(new, confidence, rows)
+        yield NewPoints(placement, new, confidence, rows)
 
 
 def _on_chords(options: Options, own: int, described: np.ndarray, plan: np.ndarray) -> Iterator[NewPoints]:
@@ -145,7 +151,7 @@ def _on_chords(options: Options, own: int, described: np.ndarray, plan: np.ndarr
         rows = thin[described["layer"][thin] == code]
         cells = described[rows]
         new = sample_chords(cells["place"], chords_of(cells, options.max_gap), plan["count"][rows] * (rows < own))
-        yield NewPoints(torch.from_numpy(new), None, rows)
+        yield NewPoints(ON_HOST, torch.from_numpy(new), None, rows)
 
 
 def _ordered(described: np.ndarray, chosen: np.ndarray, own: int) -> np.ndarray:

@@ -43,6 +43,8 @@ class TileStore:
         self.dtype = np.dtype(None)
 
     def append(self, number: int, records: np.ndarray) -> None:
+        if self.parts or self.extents:
+            records = records.astype(self.dtype, copy=False)  # Tiles may have been read in different precisions.
         self.dtype = records.dtype
         if self.scratch is None:
             self.parts[number].append(records)

@@ -17,7 +17,8 @@ from relpu_pyg.inference import containers, drives, files, folders
 from relpu_pyg.inference.cleaning import CleanReport
 from relpu_pyg.inference.job import MEMORY_POINTS
 from relpu_pyg.inference.networks import SURFACE_MODEL, SWEEP_MODEL, Networks
-from relpu_pyg.inference.request import TILE_POINTS, Request
+from relpu_pyg.inference.placement import default_tile_points
+from relpu_pyg.inference.request import Request
 from relpu_pyg.inference.workers import Workers
 from relpu_pyg.io import Cloud, Columns, as_layout, shared_layout
 from relpu_pyg.models import ReLPU, SweepBackbone, load_model
@@ -55,10 +56,11 @@ class Upsampler:
         else:
             self.networks = Networks(self.model, _frozen(SWEEP_MODEL, place) if model is None else None)
         self.device, self.ray, self.progress = device, ray, progress
+        self.tile_points = default_tile_points(place)
         np.empty(HEAP_BLOCK, np.uint8)
 
     def __call__(self, points: Points, ratio: float = 4, num_points: int | None = None, **options: Any) -> Points:
-        request, marks = Request(ratio, num_points, **options), isinstance(points, Cloud)
+        request, marks = self._request(ratio=ratio, num_points=num_points, **options), isinstance(points, Cloud)
         with self._workers() as workers:
             return containers.apply(lambda cloud: self._cloud(cloud, request, workers, marks), points, request.adds)
 
@@ -67,7 +69,7 @@ class Upsampler:
 
         `columns` states the layout of a table, as in `io.read`.
         """
-        request, layout = Request(**options), as_layout(columns)
+        request, layout = self._request(**options), as_layout(columns)
         with self._workers() as workers:
             return files.upsample_file(
                 Path(source), Path(target), request, self.networks, workers, layout, self.progress
@@ -87,7 +89,7 @@ class Upsampler:
 
         Without `overwrite`, an input fails if its output's name is taken by a file that no folder job wrote.
         """
-        request, layout = Request(**options), shared_layout(columns)
+        request, layout = self._request(**options), shared_layout(columns)
         with self._workers() as workers:
             return folders.upsample_folder(
                 Path(source),
@@ -106,7 +108,7 @@ class Upsampler:
 
         A frame that cannot be upsampled is copied as it is, and listed in the report.
         """
-        request = Request(**options)
+        request = self._request(**options)
         self.networks.check(request)
         with self._workers() as workers:
             step = partial(self._cloud, request=request, workers=workers, marks=True)
@@ -114,7 +116,7 @@ class Upsampler:
 
     def clean(self, points: Points, *, normals: bool = False, remove_outliers: bool = False, **options: Any) -> Points:
         """As the function `clean`. The other options are `seed`, `sensor` and `tile_points`."""
-        request = _clean_request(normals, **options)
+        request = self._clean_request(normals, **options)
 
         def step(cloud: Cloud) -> Cloud:
             with _in_parts(cloud) as (parts, scratch):
@@ -135,11 +137,19 @@ class Upsampler:
         **options: Any,
     ) -> CleanReport:
         """`clean`, from file to file."""
-        request, layout = _clean_request(normals, **options), as_layout(columns)
+        request, layout = self._clean_request(normals, **options), as_layout(columns)
         with self._workers() as workers:
             return files.clean_file(
                 Path(source), Path(target), request, remove_outliers, self.networks, workers, layout, self.progress
             )
+
+    def _request(self, tile_points: int | None = None, **options: Any) -> Request:
+        return Request(tile_points=self.tile_points if tile_points is None else tile_points, **options)
+
+    def _clean_request(
+        self, normals: bool, seed: int = 0, sensor: Sequence[float] | None = None, tile_points: int | None = None
+    ) -> Request:
+        return self._request(tile_points, seed=seed, normals=normals, sensor=sensor)
 
     def _workers(self) -> AbstractContextManager[Workers]:
         if self.ray is None:
@@ -239,12 +249,6 @@ def clean(
     return _upsampler(model, device).clean(
         points, normals=normals, remove_outliers=remove_outliers, seed=seed, sensor=sensor
     )
-
-
-def _clean_request(
-    normals: bool, seed: int = 0, sensor: Sequence[float] | None = None, tile_points: int = TILE_POINTS
-) -> Request:
-    return Request(seed=seed, normals=normals, sensor=sensor, tile_points=tile_points)
 
 
 @contextmanager

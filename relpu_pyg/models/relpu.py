@@ -14,7 +14,7 @@ from relpu_pyg.models.backbone import Backbone, Output, SweepBackbone
 from relpu_pyg.models.dual_encoder import DualEncoder, Mode
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Fusion, PatchViews, Views, in_spacings, patch_views, whole_views
-from relpu_pyg.ops._host import cloud_bounds
+from relpu_pyg.ops._host import check_finite, cloud_bounds
 from relpu_pyg.transforms import unit_ball
 
 
@@ -57,6 +57,7 @@ class ReLPU(nn.Module):
         if isinstance(pos, Data):
             pos, batch, patches = pos.pos, pos.batch, _patches_of(pos)
         if self.backbone.fills_directly and patches is None:
+            _check(pos, batch)
             return self._fill_each_cloud(pos, _or_one_cloud(batch, pos), seed)
         views = self.views(pos, batch, seed, patches)
         assert isinstance(views, PatchViews)
@@ -68,7 +69,7 @@ class ReLPU(nn.Module):
         """The two views of the clouds; the arguments are those of `forward`."""
         if isinstance(self.backbone, SweepBackbone):
             raise ValueError(f"{self.config['name']} reads rays, not clouds: use `upsample`, or its backbone's `cast`")
-        cloud_bounds(pos, batch)  # On a GPU, the searches take this check for granted.
+        _check(pos, batch)
         batch = _or_one_cloud(batch, pos)
         if patches is not None and self.backbone.patch_size is None:
             raise ValueError(f"{self.config['name']} reads whole clouds, not patches")
@@ -123,6 +124,12 @@ class ReLPU(nn.Module):
         count, area_each = allot_one_tile(CellSizes(surface, cells.area, cells.around), total, self.backbone.evening)
         tile = Tile(surface, rows, cells.features, count, area_each, len(rows), self.ratio, seed)
         return torch.cat([self.fill_tile(tile), strays])
+
+
+def _check(pos: Tensor, batch: Tensor | None) -> None:
+    """On an accelerator, the operators take this for granted."""
+    cloud_bounds(pos, batch)
+    check_finite(pos)
 
 
 def _or_one_cloud(batch: Tensor | None, pos: Tensor) -> Tensor:

@@ -6,9 +6,6 @@ from torch import Tensor
 
 from relpu_pyg.ops.steps import is_traced
 
-#: An accelerator compares all pairs up to this cloud size. Larger clouds use the host's tree, which is not quadratic.
-ALL_PAIRS_LIMIT = 16_384
-
 
 def as_array(x: Tensor) -> np.ndarray:
     """A contiguous host array in float32, or in float64 if `x` is."""
@@ -22,12 +19,18 @@ def suits_kernel(*tensors: Tensor) -> bool:
     return all(x.is_cpu for x in tensors) and {x.dtype for x in tensors} in ({torch.float32}, {torch.float64})
 
 
+def check_finite(x: Tensor) -> None:
+    """This waits for an accelerator. There the operators leave it out, and a model checks its input once."""
+    if x.numel() and not torch.stack(x.aminmax()).isfinite().all():
+        raise ValueError("the points hold NaN or infinite values")
+
+
 def cloud_bounds(x: Tensor, batch: Tensor | None, clouds: int = 1) -> np.ndarray:
     """Check the points `x` and return the first row of each of at least `clouds` clouds, then the row count."""
     if x.dim() != 2 or not x.is_floating_point():
         raise ValueError(f"expected floating-point points of shape [N, D], got {x.dtype} {list(x.shape)}")
-    if x.numel() and not all(limit.isfinite() for limit in x.aminmax()):
-        raise ValueError("the points hold NaN or infinite values")
+    if x.is_cpu:
+        check_finite(x)
     if batch is None:
         return np.array([0] + [len(x)] * clouds)
     ids = batch.cpu().numpy()

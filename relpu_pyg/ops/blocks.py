@@ -10,7 +10,7 @@ from relpu_pyg.ops.steps import is_traced
 #: At 64 float32 channels, a block of this many rows is 1 MB: one core's second-level cache.
 CPU_ROWS = 4096
 #: An accelerator has no such cache to fit, and needs large calls. This only bounds its memory.
-ACCELERATOR_ROWS = 1 << 20
+ACCELERATOR_ROWS = 1 << 17
 
 
 def row_blocks(x: Tensor) -> list[slice]:

@@ -6,7 +6,7 @@ from torch import Tensor
 from torch_geometric.utils import scatter
 
 from relpu_pyg._jit import kernel
-from relpu_pyg.ops._host import as_array, cloud_bounds
+from relpu_pyg.ops._host import as_array, check_finite, cloud_bounds
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
 from relpu_pyg.ops.steps import host_step
@@ -22,11 +22,12 @@ def assign(a: Tensor, b: Tensor, batch: Tensor | None = None, tolerance: float =
     """
     if a.shape != b.shape or a.shape[1:] != (3,):
         raise ValueError(f"a one-to-one matching needs 3-D clouds of equal size, got {list(a.shape)}, {list(b.shape)}")
+    device, a, b = a.device, a.cpu(), b.cpu()
     ptr = cloud_bounds(a, batch)
-    cloud_bounds(b, batch)
+    check_finite(b)
     out = np.empty(len(a), np.int64)
     in_threads(_assign_clouds, len(ptr) - 1, 1, as_array(a.double()), as_array(b.double()), ptr, tolerance, out)
-    return torch.from_numpy(out).to(a.device)
+    return torch.from_numpy(out).to(device)
 
 
 def emd(a: Tensor, b: Tensor, batch: Tensor | None = None, tolerance: float = 0.02) -> Tensor:

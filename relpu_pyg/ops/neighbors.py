@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relpu_pyg.ops import _nearest
-from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
+from relpu_pyg.ops import _boxes, _nearest
+from relpu_pyg.ops._host import as_array, cloud_bounds
 from relpu_pyg.ops._select import select as select_on_host
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
@@ -65,12 +65,10 @@ def _knn_shapes(
 def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> Neighbors:
     """Check the arguments of `knn`, and choose its back end."""
     own = query is None
-    if _suits_triton(x, k, batch, query, query_batch):
-        from relpu_pyg.ops._triton import neighbors
-
+    if (on_device := _device_search(x, k)) and _are_well_shaped(x, batch, query, query_batch):
         query, query_batch = (x, batch) if query is None else (query, query_batch)
         dtype = torch.promote_types(torch.promote_types(x.dtype, query.dtype), torch.float32)
-        return Neighbors(*neighbors.knn(x.to(dtype), k, batch, query.to(dtype), query_batch, own))
+        return Neighbors(*on_device(x.to(dtype), k, batch, query.to(dtype), query_batch, own))
     ptr = query_ptr = cloud_bounds(x, batch)
     if query is not None:
         if query_batch is None and len(ptr) > 2:
@@ -89,15 +87,24 @@ def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query
         from relpu_pyg.ops import _cluster
 
         return Neighbors(*_cluster.knn(x, k, ptr, query, query_ptr, own))
-    if x.shape[1] == 3 and (x.is_cpu or np.diff(ptr).max() > ALL_PAIRS_LIMIT):
+    if x.shape[1] == 3:
         return _knn_tree(x, k, ptr, query, query_ptr, own)
     return _knn(x, k, ptr, query, query_ptr, own, select_on_host if x.is_cpu else _select)
 
 
-def _suits_triton(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> bool:
-    """By the shapes alone: to check the values, every search would have to wait for the device."""
-    if not uses_triton(x) or uses("torch_cluster") or not 1 <= k <= TRITON_NEIGHBORS:
-        return False
+def _device_search(x: Tensor, k: int) -> Callable[..., tuple[Tensor, Tensor]] | None:
+    """The search that stays on the accelerator, if there is one."""
+    if uses("torch_cluster") or k < 1:
+        return None
+    if uses_triton(x) and k <= TRITON_NEIGHBORS:
+        from relpu_pyg.ops._triton import neighbors
+
+        return neighbors.knn
+    return _boxes.knn if not x.is_cpu and x.shape[1:] == (3,) else None
+
+
+def _are_well_shaped(x: Tensor, batch: Tensor | None, query: Tensor | None, query_batch: Tensor | None) -> bool:
+    """To check the values too, every search would have to wait for the device."""
     query, query_batch = (x, batch) if query is None else (query, query_batch)
     if not all(points.dim() == 2 and points.numel() and points.is_floating_point() for points in (x, query)):
         return False

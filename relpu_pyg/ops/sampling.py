@@ -8,11 +8,14 @@ from torch import Tensor
 
 from relpu_pyg._jit import kernel
 from relpu_pyg.ops import _kdtree
-from relpu_pyg.ops._host import ALL_PAIRS_LIMIT, as_array, cloud_bounds
+from relpu_pyg.ops._host import as_array, check_finite, cloud_bounds
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses, uses_triton
 from relpu_pyg.ops.neighbors import knn
 from relpu_pyg.ops.steps import host_step, is_traced
+
+#: A larger cloud does not fit in the registers of one program on a GPU.
+TRITON_POINTS = 16_384
 
 
 @host_step
@@ -33,12 +36,13 @@ def fps(pos: Tensor, count: int | Tensor, batch: Tensor | None = None) -> Tensor
         rows = _cluster.fps(pos, ptr, counts)
         if len(rows.unique()) == out_ptr[-1]:  # It repeats a row once only duplicates are left.
             return rows
-    if uses_triton(pos) and counts.any() and np.diff(ptr).max() <= ALL_PAIRS_LIMIT:
+    if uses_triton(pos) and counts.any() and np.diff(ptr).max() <= TRITON_POINTS:
         from relpu_pyg.ops._triton import sampling
 
         return sampling.fps(pos, ptr, out_ptr)
     out = np.empty(out_ptr[-1], np.int64)
-    in_threads(_kdtree.farthest_in_clouds, len(counts), 4, as_array(pos), ptr, out_ptr, out)
+    check_finite(on_host := pos.cpu())
+    in_threads(_kdtree.farthest_in_clouds, len(counts), 4, as_array(on_host), ptr, out_ptr, out)
     return torch.from_numpy(out).to(pos.device)
 
 

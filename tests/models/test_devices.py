@@ -11,7 +11,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch_geometric.data import Batch, Data
 
-from relpu_pyg import Upsampler, create_model, io, list_models, ops
+from relpu_pyg import Upsampler, create_model, datasets, io, list_models, ops
+from relpu_pyg.datasets.sensor import Sensor
+from relpu_pyg.models import ReLPU
 
 REMOTE = torch.device("ipu")
 READS = {"cpu", "item", "tolist", "__bool__", "__int__", "__index__", "__float__", "bincount", "nonzero", "unique"}
@@ -123,6 +125,47 @@ def test_upsampling_is_the_same_on_an_accelerator(name, sphere):
         upsampler.model = moved(upsampler.model)
         found = upsampler(cloud, **options).pos
     assert np.quantile(cKDTree(expected).query(found)[0], 0.9) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("__call__", {"confidence": True}), ("__call__", {"spacing": 0.05}), ("clean", {"normals": True})],
+)
+def test_map_coordinates_survive_an_accelerators_float32(sphere, method, options, monkeypatch):
+    upsampler, pos = Upsampler("relpu-surfnet-fast", "cpu"), sphere(500, even=False)
+    cloud = io.Cloud(pos + np.array([5e5, 5e6, 100]), {"intensity": pos[:, 0]})
+    expected, sent = getattr(upsampler, method)(cloud, **options), []
+    describe = ReLPU.describe_tile
+    monkeypatch.setattr(ReLPU, "describe_tile", lambda *args: sent.append(args[1].dtype) or describe(*args))
+    with Accelerator():
+        upsampler.model = moved(upsampler.model)
+        found = getattr(upsampler, method)(cloud, **options)
+    distance, nearest = cKDTree(expected.pos).query(found.pos)
+    assert sent == [torch.float32] and np.quantile(distance, 0.9) < 1e-3
+    assert np.median(abs(found.fields["intensity"] - expected.fields["intensity"][nearest])) < 1e-3
+
+
+def test_a_tile_that_float32_cannot_resolve_stays_in_float64(sphere):
+    upsampler, ball = Upsampler("relpu-surfnet-fast", "cpu"), sphere(300, even=False)
+    with Accelerator():
+        upsampler.model = moved(upsampler.model)
+        dense = upsampler(np.concatenate([ball, ball + 1e7]))
+    assert np.quantile(abs(np.linalg.norm(dense - 1e7 * (dense > 10), axis=1) - 1), 0.9) < 0.01
+
+
+def test_a_tile_and_a_loss_seldom_wait_for_the_device(sphere, monkeypatch):
+    monkeypatch.setattr("relpu_pyg.ops._boxes.PAIRS", 100_000)  # As in a large tile.
+    upsampler = Upsampler("relpu-surfnet", "cpu")
+    scans = datasets.SimulatedScans([(datasets.ProceduralShapes(1), 1)], 3, Sensor(points=200))
+    batch = Batch.from_data_list(list(iter(scans)), ["target"])
+    with Accelerator() as device:
+        upsampler.model = moved(upsampler.model)
+        upsampler(sphere(600, even=False))
+        for_tile, device.waits = device.waits, Counter()
+        upsampler.model.loss(batch.apply(lambda x: x.to(REMOTE)))
+    assert for_tile.pop("cpu") <= 10  # As through Triton, below. Each try of a search adds one.
+    assert for_tile.pop("__getitem__") <= 2 * 6 and for_tile.total() <= 6, for_tile
+    assert device.waits.pop("__getitem__") <= 2 * 9 and device.waits.total() <= 17, device.waits
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs Triton's interpreter")

@@ -4,6 +4,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 from relpu_pyg import ops
+from relpu_pyg.ops import _boxes
 from relpu_pyg.ops._host import cloud_bounds
 from relpu_pyg.ops.neighbors import _knn
 
@@ -35,6 +36,21 @@ def test_knn_and_its_reference_match_scipy_on_ragged_batches(device, width, k):
     check(found, x, batch, query, query_batch, k)
     ptr = cloud_bounds(x, batch)
     check(_knn(x, k, ptr, x, ptr, own=True), x, batch, x, batch, k)
+
+
+@pytest.mark.parametrize("pairs", [20_000, _boxes.PAIRS])
+@pytest.mark.parametrize("k", [1, 7, 130])
+def test_an_accelerators_search_matches_scipy_among_duplicates_and_small_clouds(monkeypatch, pairs, k):
+    monkeypatch.setattr(_boxes, "PAIRS", pairs)
+    x, batch = ragged([1500, 5, 64, 64, 1], 3, k)
+    x[200:500] = x[0]
+    query, query_batch = ragged([700, 0, 9, 9, 3], 3, k + 1)
+    check(ops.Neighbors(*_boxes.knn(x, k, batch, query, query_batch, False)), x, batch, query, query_batch, k)
+    for given, clouds in ((batch, batch), (None, 0 * batch)):
+        found = ops.Neighbors(*_boxes.knn(x, k, given, x, given, True))
+        check(found, x, clouds, x, clouds, k)
+        assert torch.equal(found.index[:, 0], torch.arange(len(x)))
+        assert all(len(set(row)) == k for row in found.index[:1500].tolist())
 
 
 @pytest.mark.parametrize("width", [3, 8])

@@ -151,16 +151,16 @@ class SurfNet(Backbone):
 
     def fill_tile(self, tile: Tile, network: Network) -> Tensor:
         """The halo gets its children too, exactly as in its own tile, so that those along a seam make room."""
-        return self._spread(Surfels(tile.pos, **tile.features), tile)
+        return self._spread(Surfels.of(tile.pos, tile.features), tile)
 
     def project_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> tuple[Tensor, Tensor]:
-        surfels = Surfels(pos, **features).column_major()
+        surfels = Surfels.of(pos, features).column_major()
         projected, normal, nearest = self.project.in_blocks(surfels, query)
         along_normal = normal * ((projected - query) * normal).sum(1, keepdim=True)  # Or borders would draw in.
         return surfels.confine(query + along_normal, nearest), normal
 
     def judge_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> Tensor:
-        surfels = Surfels(pos, **features).column_major()
+        surfels = Surfels.of(pos, features).column_major()
         anchors = self.project.anchors(surfels, query)
         logits = [self.project.logit(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)]
         return join_blocks(logits).sigmoid()

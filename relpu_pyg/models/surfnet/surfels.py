@@ -1,5 +1,6 @@
 """What `surfnet` knows of the surface around each input point."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
@@ -38,6 +39,10 @@ class Surfels(NamedTuple):
     cell: Tensor
     slabs: Tensor
     x: Tensor
+
+    @staticmethod
+    def of(pos: Tensor, features: Mapping[str, Tensor]) -> "Surfels":
+        return Surfels(pos, **{**features, "spacing": features["spacing"].to(pos)})
 
     def at(self, rows: Tensor) -> "Surfels":
         return Surfels(*(values[rows] for values in self))

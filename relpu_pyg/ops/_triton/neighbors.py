@@ -11,6 +11,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from relpu_pyg.ops._boxes import cloud_spans, nested_boxes
 from relpu_pyg.ops.order import morton_order
 
 #: Up to this many pairs, scanning them all takes less time than launching the sorts does.
@@ -29,12 +30,12 @@ def knn(
     x, query = x.contiguous(), query.contiguous()
     spans = None
     if batch is not None and query_batch is not None:
-        spans = torch.searchsorted(batch.contiguous(), torch.stack([query_batch, query_batch + 1], 1))
+        spans = cloud_spans(batch, query_batch)
     order = query_order = leaves = branches = trunks = None
     if x.shape[1] == 3 and len(x) * len(query) > ALL_PAIRS:
         order = morton_order(x, batch)
         query_order = order if own else morton_order(query, query_batch)
-        leaves, branches, trunks = _boxes(x[order])
+        leaves, branches, trunks = nested_boxes(x[order], _BLOCK.value, 3)
     index, sq_distance = x.new_empty(len(query), k, dtype=torch.long), x.new_empty(len(query), k)
     tensors = x, query, spans, order, query_order, leaves, branches, trunks, index, sq_distance
     with torch.cuda.device_of(x):
@@ -42,15 +43,6 @@ def knn(
             *tensors, len(x), len(query), k, x.shape[1], triton.next_power_of_2(k), own, num_warps=WARPS
         )
     return index, sq_distance
-
-
-def _boxes(x: Tensor) -> list[Tensor]:
-    """The leaves, the branches and the trunks. A box is its low corner and minus its high one."""
-    x = torch.cat([x, x[-1].expand(-len(x) % _BLOCK.value**3, 3)])
-    levels = [torch.cat([x, -x], 1)]
-    for _ in range(3):
-        levels.append(levels[-1].view(-1, _BLOCK.value, 6).amin(1))
-    return levels[1:]
 
 
 @triton.jit(do_not_specialize=["points", "queries", "k"])
