@@ -105,6 +105,20 @@ def test_the_loss_and_its_gradient_are_the_same_on_an_accelerator(name, sphere):
     assert (found - wanted).norm() < 0.05 * wanted.norm()
 
 
+@pytest.mark.parametrize("name", list_models())
+def test_the_loss_is_about_the_same_in_mixed_precision(name, sphere):
+    target = torch.from_numpy(sphere(256, even=False)).float() * torch.tensor([1, 2, 3])
+    data = Batch.from_data_list([Data(pos=target[::4], target=target, target_normal=target)], ["target"])
+    torch.manual_seed(0)
+    model, losses = create_model(name, **({} if name == "surfnet" else {"width": 0.25})).eval(), []
+    for mixed in (False, True):
+        torch.manual_seed(0)
+        with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+            losses.append(model.loss(data)["loss"])
+    assert losses[1].item() == pytest.approx(losses[0].item(), rel=0.03)
+    assert gradient(losses[1], model).isfinite().all()
+
+
 def test_a_sweep_is_the_same_on_an_accelerator(sweep):
     upsampler, pos = Upsampler(device="cpu"), sweep(np.linspace(-15, 15, 16), columns=100)[0]
     expected = upsampler(pos)

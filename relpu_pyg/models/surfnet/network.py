@@ -171,8 +171,10 @@ class SurfNet(Backbone):
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
-        surfels, fits, _, noise = self.estimate(views)
-        return objective(surfels, fits, noise, views.batch, data, self.project, self._fill_clouds)
+        # bfloat16 would round the fits by as much as their error, and the fused messages leave it little to gain.
+        with torch.autocast(views.pos.device.type, enabled=False):
+            surfels, fits, _, noise = self.estimate(views)
+            return objective(surfels, fits, noise, views.batch, data, self.project, self._fill_clouds)
 
     def _fill_clouds(self, surfels: Surfels, batch: Tensor) -> tuple[Tensor, Tensor]:
         """New points and their batch, as inference makes them. The gradient passes the repulsion by."""
