@@ -36,7 +36,7 @@ def test_weights_of_surfnet_give_what_they_gave_whatever_the_defaults_become(mon
 
 
 def test_surfnet_gains_its_parts_for_scenes_and_gives_what_it_gave():
-    model = create_model(**describe_weights(RELEASED / "surfnet.safetensors")["model"] | {"scenes": True})
+    model = create_model(**load_model(RELEASED / "surfnet.safetensors").config | {"scenes": True})
     warm_start(model, RELEASED / "surfnet.safetensors")
     assert model.backbone.judges
     np.testing.assert_allclose(upsample(OUTPUTS["input"], 1.5, model=model), OUTPUTS["surfnet"], atol=1e-4)

@@ -5,7 +5,6 @@ torch and the rest of the package inside `run`, so that `--help` is instant.
 """
 
 import argparse
-import atexit
 import gc
 import pkgutil
 import signal
@@ -34,9 +33,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. Bad input gets one line on standard error."""
     args = build_parser().parse_args(_with_axes_joined(sys.argv[1:] if argv is None else argv) or ["--help"])
-    # Imports and compiling make millions of objects that stay. Searching them for cycles, at exit too, takes seconds.
+    # Imports and compiling make millions of objects that stay. Searching those for cycles takes a tenth of the time.
     gc.set_threshold(10_000, 10, 1000)
-    atexit.register(gc.freeze)
     notice: AbstractContextManager[None] = nullcontext()
     if sys.stderr.isatty() and not getattr(args, "quiet", False):
         from relpu_pyg.cli._compiling import announce_compiling

@@ -12,7 +12,7 @@ from relpu_pyg.inference.request import TILE_POINTS
 ROUNDING = 1e-3
 #: And if lengths are in this range, so that it holds their squares too.
 SHORTEST, LONGEST = 1e-9, 1e9
-#: A generous bound on the device memory for each point of a tile, at any ratio: four times that, to leave room.
+#: The device memory for each point of a tile. Its tensors need an eighth, which leaves room for the blocks in work.
 TILE_BYTES = 128_000
 #: Halos are a few percent of a tile this large, and the host still holds its records with ease.
 MAX_TILE_POINTS = 1 << 19
