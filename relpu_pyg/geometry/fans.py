@@ -9,7 +9,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from relpu_pyg import ops
 from relpu_pyg._jit import kernel
@@ -55,10 +54,11 @@ class Fans(NamedTuple):
 
 def find_fans(pos: np.ndarray, normal: np.ndarray, max_gap: float | None) -> Fans:
     """The fans of distinct points with unit normals, but for voids wider than `max_gap`, holes and borders."""
-    index, sq_distance = (values.numpy() for values in ops.knn(torch.from_numpy(pos), 1 + NEIGHBORS))
+    tree = ops.SearchTree(pos)
+    index, sq_distance = tree.nearest(1 + NEIGHBORS)
     spacing = np.sqrt(2 * np.pi * sq_distance[:, 1:].mean(1) / (1 + NEIGHBORS))
     widest = min(max_gap or np.inf, WIDEST_VOID * spacing.max())
-    corners, void = _triangles(pos, normal, index[:, 1:], np.sqrt(sq_distance[:, -1]), widest)
+    corners, void = _triangles(tree, normal, index[:, 1:], np.sqrt(sq_distance[:, -1]), widest)
 
     own, first, second = corners.T
     cross = np.cross(pos[first] - pos[own], pos[second] - pos[own])
@@ -68,7 +68,7 @@ def find_fans(pos: np.ndarray, normal: np.ndarray, max_gap: float | None) -> Fan
     runs_on = is_flat[corners].any(1) & (abs(np.vecdot(cross, normal[own])) > ALIGNED * doubled_area)
     kept = void <= np.where(runs_on, WIDEST_VOID, SMALL_VOID) * spacing[corners].mean(1)
     kept &= doubled_area > 0
-    center = _centers(pos[corners[kept]])
+    center = _centers(pos.take(corners[kept], 0))
     return Fans(corners[kept], center, doubled_area[kept] * center.sum(1) / 4, void[kept], spacing)
 
 
@@ -99,7 +99,8 @@ def sample_fans(pos: np.ndarray, fans: Fans, count: np.ndarray, shift: np.ndarra
 
 def _centers(triangles: np.ndarray) -> np.ndarray:
     """`Fans.center` of `[T, 3, 3]`: the circumcentre or, if that lies outside, the middle of the longest side."""
-    opposite = np.square(np.roll(triangles, 1, 1) - np.roll(triangles, 2, 1)).sum(2)
+    sides = np.roll(triangles, 1, 1) - np.roll(triangles, 2, 1)
+    opposite = np.einsum("tsc,tsc->ts", sides, sides)
     opposite /= opposite.sum(1, keepdims=True)
     weights = opposite * (1 - 2 * opposite)
     weights = np.where((weights <= 0).any(1, keepdims=True), opposite < opposite.max(1, keepdims=True), weights)
@@ -107,30 +108,32 @@ def _centers(triangles: np.ndarray) -> np.ndarray:
 
 
 def _triangles(
-    pos: np.ndarray, normal: np.ndarray, near: np.ndarray, searched: np.ndarray, widest: float
+    tree: ops.SearchTree, normal: np.ndarray, near: np.ndarray, searched: np.ndarray, widest: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """`Fans.corners` and `void`, up to `widest`. `near [N, k]` are all the points within `searched [N]` of each."""
+    pos = tree.points
     first = np.cross(normal, np.eye(3)[abs(normal).argmin(1)])
     first /= np.linalg.norm(first, axis=1, keepdims=True)
     tangents = np.stack([first, np.cross(normal, first)], 1)
     rows, candidates, found = np.arange(len(pos)), np.ascontiguousarray(near), []
     for remaining in reversed(range(ROUNDS)):
-        beside, vertex = _voronoi_cells(pos, tangents, rows, candidates, widest / 2)
-        radius = np.hypot(vertex[..., 0], vertex[..., 1])
+        corners, vertex = _voronoi_cells(pos, tangents, rows, candidates, widest / 2)
+        own, radius = corners[:, 0], np.hypot(*vertex.T)
         # A vertex is true if no point is nearer to it. One within half of the searched distance is known to be.
-        cell, slot = np.nonzero(2 * radius > searched[rows, None])
-        query = pos[rows[cell]] + np.einsum("ma,mac->mc", vertex[cell, slot], tangents[rows[cell]])
-        nearest, sq_distance = (
-            v[:, 0].numpy() for v in ops.knn(torch.from_numpy(pos), 1, query=torch.from_numpy(query))
-        )
-        intruder = np.full(radius.shape, -1)
-        intruder[cell, slot] = np.where(sq_distance < (1 - 1e-6) * radius[cell, slot] ** 2, nearest, -1)
-        again = (intruder.max(1) >= 0) & np.full(len(rows), remaining > 0)
-        cell, slot = np.nonzero((np.minimum(*beside) >= 0) & (intruder < 0) & (radius <= widest / 2) & ~again[:, None])
-        found.append((np.column_stack([rows[cell], *beside[:, cell, slot]]), 2 * radius[cell, slot]))
-        rows, candidates = rows[again], np.hstack([beside[0, again], intruder[again]])
+        far = np.flatnonzero(2 * radius > searched[own])
+        nearest, sq_distance = tree.nearest(1, pos[own[far]] + np.einsum("ma,mac->mc", vertex[far], tangents[own[far]]))
+        intruder = np.full(len(own), -1)
+        intruder[far] = np.where(sq_distance[:, 0] < (1 - 1e-6) * radius[far] ** 2, nearest[:, 0], -1)
+        rows = np.unique(own[intruder >= 0]) if remaining else rows[:0]
+        again = np.isin(own, rows)
+        is_true = (corners >= 0).all(1) & (intruder < 0) & (radius <= widest / 2) & ~again
+        found.append((corners[is_true], 2 * radius[is_true]))
         if not len(rows):
             break
+        cell = rows.searchsorted(own[again])
+        slot = np.arange(len(cell)) - cell.searchsorted(cell)
+        candidates = np.full((len(rows), 2 * CORNERS), -1)
+        candidates[cell, slot], candidates[cell, CORNERS + slot] = corners[again, 1], intruder[again]
     corners, void = map(np.concatenate, zip(*found, strict=True))
     order = corners[:, 0].argsort(kind="stable")
     return corners[order], void[order]
@@ -142,10 +145,10 @@ def _voronoi_cells(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What the `candidates [M, c]` leave of a square about each of the points `rows`, in its tangent plane.
 
-    Returns for each vertex the two neighbours whose bisectors meet there, `[2, M, CORNERS]`, or -1 for the square's
-    own edge or no vertex; and the vertices `[M, CORNERS, 2]`.
+    Returns for each vertex `[V, 3]` the point and the two neighbours whose bisectors meet there, or -1 for the square's
+    own edge; and the vertices `[V, 2]`.
     """
-    beside, vertices = np.full((2, len(rows), CORNERS), -1), np.zeros((len(rows), CORNERS, 2))
+    corners, vertices, count = np.empty((len(rows) * CORNERS, 3), np.int64), np.empty((len(rows) * CORNERS, 2)), 0
     polygon, spare = np.empty((CORNERS + 2, 3)), np.empty((CORNERS + 2, 3))
     for cell in range(len(rows)):
         row, size = rows[cell], 4
@@ -165,10 +168,11 @@ def _voronoi_cells(
             size = _cut(polygon, size, u, v, sq_length / 2, other, spare)
             polygon, spare = spare, polygon
         for corner in range(min(size, CORNERS)):
-            beside[0, cell, corner] = polygon[(corner + size - 1) % size, 2]
-            beside[1, cell, corner] = polygon[corner, 2]
-            vertices[cell, corner, 0], vertices[cell, corner, 1] = polygon[corner, 0], polygon[corner, 1]
-    return beside, vertices
+            corners[count, 0] = row
+            corners[count, 1], corners[count, 2] = polygon[(corner + size - 1) % size, 2], polygon[corner, 2]
+            vertices[count, 0], vertices[count, 1] = polygon[corner, 0], polygon[corner, 1]
+            count += 1
+    return corners[:count], vertices[:count]
 
 
 @kernel(nogil=True)

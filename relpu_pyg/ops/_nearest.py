@@ -26,15 +26,19 @@ QUERIES_PER_THREAD = 1024
 
 
 class SearchTree:
-    """The tree of float64 `points [N, 3]`, which can be searched many times."""
+    """A k-d tree of finite NumPy `points [N, 3]`, which can be searched many times."""
 
     def __init__(self, points: Array) -> None:
-        self.points = np.ascontiguousarray(points)
+        self.points = np.ascontiguousarray(points, np.float64)
+        if self.points.shape[1:] != (3,) or not len(self.points):
+            raise ValueError(f"expected one point or more as [N, 3], got {list(self.points.shape)}")
         self.tree = build(self.points, LEAF_SIZE)
 
     def nearest(self, k: int, query: Array | None = None) -> tuple[Array, Array]:
         """Rows `[M, k]` and squared distances, as `knn` gives them."""
-        own, query = query is None, self.points if query is None else np.ascontiguousarray(query)
+        own, query = query is None, self.points if query is None else np.ascontiguousarray(query, np.float64)
+        if k < 1 or query.shape[1:] != (3,):
+            raise ValueError(f"expected a k of at least 1 and queries [M, 3], got {k} and {list(query.shape)}")
         index, distance = np.empty((len(query), k), np.int64), np.empty((len(query), k))
         order = _by_leaf(self.tree, query, own)
         blocks, grain = -(-len(query) // SIMD_WIDTH), QUERIES_PER_THREAD // SIMD_WIDTH
