@@ -1,7 +1,9 @@
 # The recipe that grows relpu-surfnet-fast for real scenes, from weights of surfnet-fast.yaml. MODEL_CARD.md has the stages.
 #   relpu train --cfg experiments/configs/surfnet-fast-scenes.yaml --warm_start WEIGHTS --data FOLDER_OF_MESHES_AND_SCANS
 out: runs/relpu-surfnet-fast-scenes
-model: {name: surfnet, mode: parallel, channels: 32, hidden: 16, depth: 1, fits: 2, k: 10, bridges: 4, anchors: 4, rounds: 1}
+model:
+  {name: surfnet, mode: parallel, channels: 32, hidden: 16, depth: 1, fits: 2, k: 10, bridges: 4, anchors: 4, rounds: 1,
+   noise_limit: 0.6}  # It sees less far than the default, so on validation shapes thinner samples help it sooner.
 scans:
   mesh_shares:
     "sh3d*": 0.04
@@ -28,14 +30,14 @@ scans:
     # The real scans bring random and uneven samples of their own.
     patterns: {even: 0.6, half: 0.03, random: 0.11, uneven: 0.02, lines: 0.18, raster: 0.06}
     noisy: 0.34
-    rough: 0.08
-  validation: 96
-epochs: 8
-epoch_steps: 500
-batch_size: 3
+    rough: 0.18
+  validation: 48
+epochs: 20
+epoch_steps: 250
+batch_size: 6
 optimizer: muon
-lr: 0.002
-cooldown: 0.8
+lr: 0.0025
+cooldown: 1.0
 weight_decay: 0.02
 card:
   license: MIT

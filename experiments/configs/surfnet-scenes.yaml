@@ -28,13 +28,13 @@ scans:
     # The real scans bring random and uneven samples of their own.
     patterns: {even: 0.6, half: 0.03, random: 0.11, uneven: 0.02, lines: 0.18, raster: 0.06}
     noisy: 0.34
-    rough: 0.08
-  validation: 96
-epochs: 14
-epoch_steps: 500
-batch_size: 3
+    rough: 0.18
+  validation: 48
+epochs: 22
+epoch_steps: 250
+batch_size: 6
 optimizer: muon
-lr: 0.0009
+lr: 0.0011
 cooldown: 1.0
 weight_decay: 0.02
 card:

@@ -37,6 +37,8 @@ LINE_OVERSAMPLING = 4
 RANGE_NOISE_SHARE = 0.15
 #: The most noise of a `Sensor.rough` scan, in spacings.
 MAX_NOISE = 2.5
+#: Such a scan is at most this many times as dense as others. Denser ones are slow to draw, and their crops are flat.
+MAX_DENSER = 6
 #: A stray point lies this many spacings from the surface: from just beyond the noise to beyond any neighbourhood.
 STRAY_DISTANCE = (2, 12)
 
@@ -108,7 +110,12 @@ def simulate_scan(
     pattern = rng.choice(list(weights), p=np.array(list(weights.values())) / sum(weights.values()))
     fewest, most = sensor.whole
     place = rng.beta(2.4, 2)  # On a logarithmic scale. In the default range it peaks near the benchmarks' 2,048.
-    whole = round(np.exp(place * np.log(most / fewest)) * fewest)
+    thick = 0.0
+    if pattern not in ("lines", "raster") and sensor.rough and rng.random() < sensor.rough:
+        thick = np.exp(rng.uniform(*np.log([sensor.noise[1], MAX_NOISE])))
+    # Noise is thick because a scan is dense. Beside the shape, it is no wider than that of the other scans.
+    denser = np.clip((thick / sensor.noise[1]) ** 2, 1, MAX_DENSER)
+    whole = round(np.exp(place * np.log(most / fewest)) * fewest * denser)
     vertices = vertices @ Rotation.random(None, rng).as_matrix()  # The sensor looks down the z axis.
     vertices *= np.sqrt(whole * SAMPLES_PER_POINT / face_normals(vertices, faces)[1].sum())
 
@@ -121,9 +128,7 @@ def simulate_scan(
         scan = Scan(_scatter(view.spare, pattern, rng), SPACING, np.arange(len(view.target)))
     if scan is None or not MIN_POINTS <= len(scan.pos) <= 2 * sensor.points or len(scan.rows) < len(scan.pos):
         return None
-    noise = rng.uniform(*sensor.noise) if rng.random() < sensor.noisy * (2 if outdoor else 1) else 0.0
-    if pattern not in ("lines", "raster") and sensor.rough and rng.random() < sensor.rough:
-        noise = np.exp(rng.uniform(*np.log([sensor.noise[1], MAX_NOISE])))
+    noise = thick or (rng.uniform(*sensor.noise) if rng.random() < sensor.noisy * (2 if outdoor else 1) else 0.0)
     pos = _disturb(scan, noise, sensor, rng)
     return Data(
         pos=torch.from_numpy(rng.permutation(pos) - view.center).float(),

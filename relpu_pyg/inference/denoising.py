@@ -1,4 +1,4 @@
-"""Reading a surface at the scale that its noise needs. Noise is a network's estimate of it, in spacings."""
+"""Reading a surface at the scale that its noise needs. Noise is as in `Cells`: a network copes with up to about 1."""
 
 from typing import NamedTuple
 
@@ -10,20 +10,26 @@ from relpu_pyg.models import Cells, ReLPU
 
 #: A coarser level is this many disjoint samples, each with twice the spacing.
 SAMPLES = 4
-#: So noise of up to about three spacings is removed. A tile's halo holds no coarser level's neighbours.
+#: So four times the noise is removed. A tile's halo holds no coarser level's neighbours.
 LEVELS = 2
 #: Fewer points show too little of a shape, or of its noise.
 FEWEST_POINTS = 256
-#: A coarser level is only looked at above this noise. It is low, since thick noise is underestimated.
-SUSPECT = 0.5
-#: On a plane, that level counts not at all, and in full, at this noise of its own.
-QUIET, NOISY = 0.32, 0.37
-#: Where its normals turn, it loses detail. Their mean loss of cosine, up to this, is added to those two.
-MAX_BEND = 0.15
-#: What is still this noisy at the coarsest level may be a volume, and is one.
-SURFACE, VOLUME = 0.85, 1.0
-#: Noise and bend are averaged over this many of a sample's points, twice. A thin part often passes for noise.
+#: Below this noise, a coarser level gained nothing on validation shapes, and is not looked at.
+SUSPECT = 0.8
+#: This share of the points with any noise must have that much. A sensor's is steady, while foliage only has peaks.
+SUSPECT_SHARE = 1 / 3
+#: A coarser level counts not at all, and in full, at this noise of its own.
+QUIET, NOISY = 0.3, 0.7
+#: But it has lost detail, such as one of two close walls, where it moves the surface by this share of the noise.
+AGREEING, DISAGREEING = 0.3, 0.5
+#: Beyond this noise, a level sees too little: no finer one may then object to it, and it may be a volume.
+SEEING, BLIND = 0.8, 1.0
+#: Once moved, a sheet's points and a volume's lie off their local plane by this share of their distance.
+SHEET, VOLUME = 0.34, 0.42
+#: Noise and disagreement are averaged over this many points, twice.
 NEIGHBORS = 24
+#: Above this noise, a point's nearest neighbours are as far off as it is, and one projection falls short.
+FAR_OFF = 0.5
 
 
 class Described(NamedTuple):
@@ -34,55 +40,75 @@ class Described(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """Each query's `place` on the surface, and the `noise` at the level that it was read at."""
+    """Each query's `place` on the surface, and the `noise` and the `spacing` there."""
 
     place: Tensor
     noise: Tensor
+    spacing: Tensor
 
 
 def describe(model: ReLPU, pos: Tensor, row: Tensor, seed: int) -> Described:
-    """A network takes noise wider than the spacing for a volume. Such points are first moved onto their surface."""
+    """Thick noise is more than a network can see across. Such points are first moved onto their surface."""
     fine = Described(pos, model.describe_tile(pos, row, seed))
-    if fine.cells.noise is None:
+    noise = fine.cells.noise
+    if noise is None or not _is_suspect(row, noise):
         return fine
-    place, noise = _coarser(model, pos, row, seed, pos, Reading(pos, fine.cells.noise), LEVELS)
-    if place is pos:
-        return fine
-    moved = place.lerp(pos, _ramp(noise, SURFACE, VOLUME)[:, None].to(pos))
+    rows = (noise > QUIET).nonzero()[:, 0]  # Not just the suspects: moved points among unmoved ones read badly.
+    found = _coarser(model, pos, row, seed, _read(model, fine, _project(model, fine, pos[rows])), LEVELS)
+    moved = pos.index_put((rows,), _unless_volume(found.place, pos[rows], noise[rows]))
     return Described(moved, model.describe_tile(moved, row, seed))
 
 
-def _coarser(model: ReLPU, pos: Tensor, row: Tensor, seed: int, query: Tensor, found: Reading, levels: int) -> Reading:
-    """What was `found` from `pos`; or where that is noisy, the mean of what its samples find."""
-    if not levels or len(row) < SAMPLES * FEWEST_POINTS or (found.noise > SUSPECT).sum() < FEWEST_POINTS:
+def project_own(model: ReLPU, described: Described) -> tuple[Tensor, Tensor]:
+    """Each point's foot on the surface, and the normal there."""
+    pos, cells = described
+    foot, normal = model.backbone.project_tile(pos, cells.features, pos)
+    if cells.noise is not None and len(rows := (cells.noise > FAR_OFF).nonzero()[:, 0]):
+        closer, normal[rows] = model.backbone.project_tile(pos, cells.features, foot[rows])
+        foot[rows] = _unless_volume(closer, pos[rows], cells.noise[rows])
+    return foot, normal
+
+
+def _coarser(model: ReLPU, pos: Tensor, row: Tensor, seed: int, found: Reading, levels: int) -> Reading:
+    """What was `found` from `pos`, blended with the mean of what its samples find."""
+    if not levels or not _is_suspect(row, found.noise):
         return found
-    sample_of = (ops.row_random(row, seed + levels) * SAMPLES).long()
-    samples = [(pos[sample_of == number], row[sample_of == number]) for number in range(SAMPLES)]
-    described = [Described(points, model.describe_tile(points, rows, seed)) for points, rows in samples]
-    noise, bend = torch.stack([_noise_and_bend(sample, query) for sample in described]).mean(0).T
-    share = _ramp(noise - bend.clamp(max=MAX_BEND), QUIET, NOISY)
-    noisy = share.nonzero()[:, 0]
-    if len(noisy) < FEWEST_POINTS:
-        return found
+    sample_of, readings = (ops.row_random(row, seed + levels) * SAMPLES).long(), []
+    for number in range(SAMPLES):
+        points, rows = pos[sample_of == number], row[sample_of == number]
+        own = _read(model, Described(points, model.describe_tile(points, rows, seed)), found.place)
+        readings.append(_coarser(model, points, rows, seed, own, levels - 1))
+    place, noise, _ = (torch.stack(values).mean(0) for values in zip(*readings, strict=True))
 
-    readings = []
-    for (points, cells), (_, rows) in zip(described, samples, strict=True):
-        place, _ = model.backbone.project_tile(points, cells.features, query[noisy])
-        readings.append(_coarser(model, points, rows, seed, query[noisy], Reading(place, noise[noisy]), levels - 1))
-    place, left = (torch.stack(values).mean(0) for values in zip(*readings, strict=True))
-    place = found.place[noisy].lerp(place, share[noisy, None].to(place))
-    left = found.noise[noisy].lerp(left, share[noisy])
-    return Reading(found.place.index_put((noisy,), place), found.noise.index_put((noisy,), left))
+    shift = (place - found.place).norm(dim=1).to(noise) / (found.noise.clamp(min=SUSPECT) * found.spacing)
+    shift, noise = ops.regional_mean(torch.stack([shift, noise], 1), ops.knn(found.place, NEIGHBORS).index).T
+    share = _ramp(noise, QUIET, NOISY) * (1 - _ramp(shift, AGREEING, DISAGREEING))
+    share = share.maximum(_ramp(noise, SEEING, BLIND))
+    return found._replace(place=found.place.lerp(place, share[:, None].to(place)))
 
 
-def _noise_and_bend(sample: Described, query: Tensor) -> Tensor:
-    """`[M, 2]`, of the sample's surface around each query."""
-    pos, cells = sample
+def _is_suspect(row: Tensor, noise: Tensor) -> bool:
+    needed = (SUSPECT_SHARE * (noise > QUIET).sum()).clamp(min=FEWEST_POINTS)
+    return len(row) >= SAMPLES * FEWEST_POINTS and bool((noise > SUSPECT).sum() >= needed)
+
+
+def _read(model: ReLPU, level: Described, query: Tensor) -> Reading:
+    pos, cells = level
     assert cells.noise is not None
-    index = ops.knn(pos, NEIGHBORS).index
-    normal = ops.plane_normals(pos, index).to(cells.noise) if cells.normal is None else cells.normal
-    bend = 1 - (ops.gather(normal, index) * normal[:, None]).sum(2).abs().mean(1)
-    return ops.regional_mean(torch.stack([cells.noise, bend], 1), index)[ops.knn(pos, 1, query=query).index[:, 0]]
+    nearest = ops.knn(pos, 1, query=query).index[:, 0]
+    return Reading(_project(model, level, query), cells.noise[nearest], cells.around[nearest].sqrt().to(cells.noise))
+
+
+def _project(model: ReLPU, level: Described, query: Tensor) -> Tensor:
+    return model.backbone.project_tile(level.pos, level.cells.features, query)[0]
+
+
+def _unless_volume(place: Tensor, pos: Tensor, noise: Tensor) -> Tensor:
+    """The `place`s, or else `pos` where it was taken for thick noise and the places make no sheet, as in a crown."""
+    index, sq_distance = ops.knn(place, NEIGHBORS)
+    height = ((ops.gather(place, index) - place[:, None]) * ops.plane_normals(place, index)[:, None]).sum(2)
+    thickness = ops.regional_mean((height.var(1) / sq_distance.mean(1)).sqrt().nan_to_num(), index)
+    return place.lerp(pos, (_ramp(thickness, SHEET, VOLUME) * _ramp(noise, SEEING, BLIND))[:, None].to(pos))
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from relpu_pyg import ops
 from relpu_pyg.geometry.screening import FEWEST_POINTS, cache_order
 from relpu_pyg.geometry.structure import Role, Structure, find_structure
-from relpu_pyg.inference.denoising import describe
+from relpu_pyg.inference.denoising import describe, project_own
 from relpu_pyg.inference.placement import Placement
 from relpu_pyg.inference.store import as_bytes, pack
 from relpu_pyg.models import ReLPU
@@ -61,11 +61,11 @@ def _classes(points: np.ndarray) -> np.ndarray | None:
 def _describe_surface(
     model: ReLPU, placement: Placement, pos: np.ndarray, row: np.ndarray, seed: int, feet: bool, normals: bool
 ) -> np.ndarray:
-    place, cells = describe(model, placement.send(pos), placement.tensor(row), seed)
+    place, cells = described = describe(model, placement.send(pos), placement.tensor(row), seed)
     places, columns = {"place": placement.fetch(place)}, {"area": cells.area.double(), "around": cells.around.double()}
     columns |= {FEATURE + name: values for name, values in cells.features.items()}
     if feet:
-        foot, columns["axis"] = model.backbone.project_tile(place, cells.features, place)
+        foot, columns["axis"] = project_own(model, described)
         places["foot"] = placement.fetch(foot)
     elif normals and cells.normal is not None:
         columns["axis"] = cells.normal

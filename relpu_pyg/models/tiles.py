@@ -15,8 +15,8 @@ class Cells:
         around: `[N]`, the mean area of the cells around each.
         normal: `[N, 3]`, of either sign. Without it, inference fits planes.
         features: Tensors of N rows each, which come back as `Tile.features`.
-        noise: `[N]`, that of the surface about each point, in spacings. Where it is high, a backbone that `projects`
-            is shown thinner samples first.
+        noise: `[N]`, that of the surface about each point, as a share of what the backbone copes with. From about 1,
+            a backbone that `projects` is shown thinner samples first.
     """
 
     area: Tensor

@@ -95,6 +95,14 @@ def test_more_points_give_no_worse_surface(rng, sphere):
     assert error(500) > error(2000) > error(8000)
 
 
+@pytest.mark.parametrize("model", ["relpu-surfnet", "relpu-surfnet-fast"])
+@pytest.mark.parametrize("spacings", [1, 2])
+def test_thick_noise_is_removed_by_upsampling_and_by_cleaning(rng, model, spacings):
+    road = np.c_[rng.uniform(0, 70, (4900, 2)), rng.normal(0, spacings, 4900)]
+    for result in (upsample(road, 1.5, model=model), clean(road, model=model)):
+        assert result[:, 2].std() < 0.3 * spacings
+
+
 def test_ground_is_fitted_from_ground_alone(rng):
     grass = ground(rng) + np.c_[np.zeros((2500, 2)), rng.uniform(0.1, 0.5, 2500)]
     dense = upsample(classified((2, ground(rng)), (3, grass)))

@@ -74,6 +74,7 @@ class SurfNet(Backbone):
         num_segments: Average Segments in a cloud that is large enough for them.
         spreading: Changes to the fields of `Spreading`.
         scenes: Whether it has the parts for what is no clean surface: curves and volumes, thick noise, and confidence.
+        noise_limit: Its estimate of noise, in spacings, from about which thinner samples give it a better surface.
     """
 
     patch_size = None
@@ -114,12 +115,13 @@ class SurfNet(Backbone):
         spreading: Mapping[str, Any] | None = None,
         scenes: bool = True,
         early_anchors: int | None = 3,
+        noise_limit: float = 1.0,
     ) -> None:
         super().__init__()
         if not 0 <= bridges < k:
             raise ValueError(f"bridges must be from 0 to k - 1 = {k - 1}, not {bridges}")
         self.k, self.bridges, self.rounds, self.num_segments = k, bridges, rounds, num_segments
-        self.early_anchors = min(early_anchors or anchors, anchors)
+        self.early_anchors, self.noise_limit = min(early_anchors or anchors, anchors), noise_limit
         self.spreading = Spreading(**(spreading or {}))
         self.evening = self.spreading.evening
         self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
@@ -146,7 +148,7 @@ class SurfNet(Backbone):
         area = surfels.cell_area().detach()
         features = surfels._asdict()
         del features["pos"]  # The tile has those.
-        noise = None if noise is None else ops.regional_mean(noise.detach(), index)
+        noise = None if noise is None else ops.regional_mean(noise.detach(), index) / self.noise_limit
         return Cells(area, ops.regional_mean(area, index), surfels.frame[:, 2], features, noise)
 
     def fill_tile(self, tile: Tile, network: Network) -> Tensor:

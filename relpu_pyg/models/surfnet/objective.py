@@ -25,7 +25,7 @@ WEIGHTS = {
     "noise": 0.12,
 }
 #: A cloud with more noise than this, in spacings, only teaches the estimate of noise. Inference thins such a one.
-MAX_NOISE = 0.7
+MAX_NOISE = 1.5
 #: The confidence learns from one in this many new points: on a mesh nearly all are sure.
 SURFACE_STRIDE, MATTER_STRIDE = 6, 3
 
