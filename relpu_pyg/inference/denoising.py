@@ -19,14 +19,12 @@ SUSPECT = 0.8
 #: This share of the points with any noise must have that much. A sensor's is steady, while foliage only has peaks.
 SUSPECT_SHARE = 1 / 3
 #: A coarser level counts not at all, and in full, at this noise of its own.
-QUIET, NOISY = 0.3, 0.7
-#: But it has lost detail, such as one of two close walls, where it moves the surface by this share of the noise.
-AGREEING, DISAGREEING = 0.3, 0.5
-#: Beyond this noise, a level sees too little: no finer one may then object to it, and it may be a volume.
-SEEING, BLIND = 0.8, 1.0
+QUIET, NOISY = 0.3, 0.6
+#: Only what is taken for noise this thick may be a volume. With less, points that make no sheet are on a thin part.
+THIN, THICK = 0.8, 1.0
 #: Once moved, a sheet's points and a volume's lie off their local plane by this share of their distance.
 SHEET, VOLUME = 0.34, 0.42
-#: Noise and disagreement are averaged over this many points, twice.
+#: Noise and thickness are averaged over this many points, twice.
 NEIGHBORS = 24
 #: Above this noise, a point's nearest neighbours are as far off as it is, and one projection falls short.
 FAR_OFF = 0.5
@@ -40,11 +38,10 @@ class Described(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """Each query's `place` on the surface, and the `noise` and the `spacing` there."""
+    """Each query's `place` on the surface, and the `noise` there."""
 
     place: Tensor
     noise: Tensor
-    spacing: Tensor
 
 
 def describe(model: ReLPU, pos: Tensor, row: Tensor, seed: int) -> Described:
@@ -78,12 +75,8 @@ def _coarser(model: ReLPU, pos: Tensor, row: Tensor, seed: int, found: Reading, 
         points, rows = pos[sample_of == number], row[sample_of == number]
         own = _read(model, Described(points, model.describe_tile(points, rows, seed)), found.place)
         readings.append(_coarser(model, points, rows, seed, own, levels - 1))
-    place, noise, _ = (torch.stack(values).mean(0) for values in zip(*readings, strict=True))
-
-    shift = (place - found.place).norm(dim=1).to(noise) / (found.noise.clamp(min=SUSPECT) * found.spacing)
-    shift, noise = ops.regional_mean(torch.stack([shift, noise], 1), ops.knn(found.place, NEIGHBORS).index).T
-    share = _ramp(noise, QUIET, NOISY) * (1 - _ramp(shift, AGREEING, DISAGREEING))
-    share = share.maximum(_ramp(noise, SEEING, BLIND))
+    place, noise = (torch.stack(values).mean(0) for values in zip(*readings, strict=True))
+    share = _ramp(ops.regional_mean(noise, ops.knn(found.place, NEIGHBORS).index), QUIET, NOISY)
     return found._replace(place=found.place.lerp(place, share[:, None].to(place)))
 
 
@@ -96,7 +89,7 @@ def _read(model: ReLPU, level: Described, query: Tensor) -> Reading:
     pos, cells = level
     assert cells.noise is not None
     nearest = ops.knn(pos, 1, query=query).index[:, 0]
-    return Reading(_project(model, level, query), cells.noise[nearest], cells.around[nearest].sqrt().to(cells.noise))
+    return Reading(_project(model, level, query), cells.noise[nearest])
 
 
 def _project(model: ReLPU, level: Described, query: Tensor) -> Tensor:
@@ -108,7 +101,7 @@ def _unless_volume(place: Tensor, pos: Tensor, noise: Tensor) -> Tensor:
     index, sq_distance = ops.knn(place, NEIGHBORS)
     height = ((ops.gather(place, index) - place[:, None]) * ops.plane_normals(place, index)[:, None]).sum(2)
     thickness = ops.regional_mean((height.var(1) / sq_distance.mean(1)).sqrt().nan_to_num(), index)
-    return place.lerp(pos, (_ramp(thickness, SHEET, VOLUME) * _ramp(noise, SEEING, BLIND))[:, None].to(pos))
+    return place.lerp(pos, (_ramp(thickness, SHEET, VOLUME) * _ramp(noise, THIN, THICK))[:, None].to(pos))
 
 
 def _ramp(values: Tensor, low: float, high: float) -> Tensor:

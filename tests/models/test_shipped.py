@@ -13,7 +13,7 @@ MODES = {"plain": "baseline", "relpu": "parallel"}
 RING, TUBE = 0.7, 0.3
 #: About a fifth above what was measured: the mean distance from the surface, and the largest hole, times 1,000.
 CEILINGS = {
-    "relpu-surfnet": (0.14, 48),
+    "relpu-surfnet": (0.125, 48),
     "relpu-surfnet-fast": (0.105, 54),
     "plain-mpu": (1.8, 62),
     "relpu-mpu": (1.8, 56),
