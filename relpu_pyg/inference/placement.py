@@ -26,7 +26,7 @@ def default_tile_points(device: torch.device) -> int:
 
 
 class Placement(NamedTuple):
-    """A `device`, and a tile's own frame on it."""
+    """A `device`, and the `origin` of a tile's own frame in float32. Without one, coordinates stay as they are."""
 
     device: torch.device
     origin: np.ndarray | None
@@ -39,10 +39,9 @@ class Placement(NamedTuple):
             return Placement(weight.device, None)
         origin = pos.mean(0)
         reach = np.abs(pos - origin).max(1)
-        is_fine = (reach * np.finfo(np.float32).eps / 2 < ROUNDING * spacing).all()
-        return Placement(
-            weight.device, origin if is_fine and spacing.min() > SHORTEST and reach.max() < LONGEST else None
-        )
+        resolves = (reach * np.finfo(np.float32).eps / 2 < ROUNDING * spacing).all()
+        is_in_range = spacing.min() > SHORTEST and reach.max() < LONGEST
+        return Placement(weight.device, origin if resolves and is_in_range else None)
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(values)).to(self.device)

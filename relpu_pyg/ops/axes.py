@@ -23,6 +23,8 @@ _MATRICES = 64
 @non_differentiable
 def principal_axes(covariance: Tensor) -> Tensor:
     """The eigenvectors of symmetric `covariance [N, 3, 3]` as rows, by falling eigenvalue, with arbitrary signs."""
+    if covariance.shape[1:] != (3, 3):
+        raise ValueError(f"expected matrices [N, 3, 3], got {list(covariance.shape)}")
     solvable = covariance.to(torch.promote_types(covariance.dtype, torch.float32))
     if not is_traced() and uses_triton(solvable) and len(solvable):
         from relpu_pyg.ops._triton import axes

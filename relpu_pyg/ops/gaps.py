@@ -15,6 +15,8 @@ Array = np.ndarray
 
 def sq_gaps(offsets: Tensor, known: Tensor) -> Tensor:
     """`[N, c]`: the squared distance from each of `offsets [3, N, c]` to the nearest of its row's `known [3, N, k]`."""
+    if not offsets.dim() == known.dim() == 3 or offsets.shape[:2] != known.shape[:2] or known.shape[0] != 3:
+        raise ValueError(f"expected [3, N, c] and [3, N, k], got {list(offsets.shape)} and {list(known.shape)}")
     if not suits_kernel(offsets, known):
         return _sq_gaps(offsets, known)
     count = offsets.shape[2]

@@ -19,6 +19,12 @@ _SYSTEMS = 128
 
 def fit_quadrics(local: Tensor, weight: Tensor, ridge: Tensor, prior: Tensor) -> Tensor:
     """Quadrics `[6, N]` through offsets `local [3, N, k]` of `weight [N, k]`, drawn to `prior` by `ridge [6, N]`."""
+    if (
+        local.shape != (3, *weight.shape)
+        or weight.dim() != 2
+        or not ridge.shape == prior.shape == (TERMS, local.shape[1])
+    ):
+        raise ValueError("expected local [3, N, k], weight [N, k], and ridge and prior [6, N]")
     if not suits_kernel(local, weight, ridge, prior):
         return _fit_quadrics(local, weight, ridge, prior)
     out = local.new_empty(prior.shape)
@@ -40,6 +46,7 @@ def _fit_quadrics(local: Tensor, weight: Tensor, ridge: Tensor, prior: Tensor) -
 @kernel(nogil=True, fastmath=True, error_model="numpy")
 def _fit(start: int, stop: int, local: Array, weight: Array, ridge: Array, prior: Array, out: Array) -> None:
     """Each `system` is the upper half of the normal equations, with their right side as a last column."""
+    # The rows of `terms` are the six, the height, and the weight.
     size = len(prior)  # Given a constant, LLVM would unroll the loops, and take six times as long to compile them.
     system, terms = np.empty((size, size + 1, _SYSTEMS)), np.empty((size + 2, _SYSTEMS))
     for first in range(start, stop, _SYSTEMS):

@@ -39,3 +39,17 @@ def test_principal_axes_diagonalise_planes_lines_and_ties(scale):
         axes = ops.principal_axes(scale * covariance)
         torch.testing.assert_close(axes @ covariance @ axes.mT, diagonal, rtol=0, atol=1e-14)
         torch.testing.assert_close(axes @ axes.mT, torch.eye(3).to(axes).expand_as(axes))
+
+
+@pytest.mark.parametrize(
+    ("operator", "shapes"),
+    [
+        (ops.principal_axes, [(5, 2, 2)]),
+        (ops.sq_gaps, [(3, 5, 4), (3, 4, 4)]),
+        (ops.fit_quadrics, [(3, 5, 4), (5, 4), (6, 5), (6, 1)]),
+        (ops.SearchTree, [(0, 3)]),
+    ],
+)
+def test_shapes_that_a_kernel_would_read_past_are_refused(operator, shapes):
+    with pytest.raises(ValueError, match="expected"):
+        operator(*map(torch.ones, shapes))
