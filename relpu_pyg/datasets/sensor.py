@@ -110,11 +110,11 @@ def simulate_scan(
     pattern = rng.choice(list(weights), p=np.array(list(weights.values())) / sum(weights.values()))
     fewest, most = sensor.whole
     place = rng.beta(2.4, 2)  # On a logarithmic scale. In the default range it peaks near the benchmarks' 2,048.
-    thick = 0.0
+    thick, denser = 0.0, 1.0
     if pattern not in ("lines", "raster") and sensor.rough and rng.random() < sensor.rough:
         thick = np.exp(rng.uniform(*np.log([sensor.noise[1], MAX_NOISE])))
-    # Noise is thick because a scan is dense. Beside the shape, it is no wider than that of the other scans.
-    denser = np.clip((thick / sensor.noise[1]) ** 2, 1, MAX_DENSER)
+        # Noise is thick because a scan is dense. Beside the shape, it is no wider than that of the other scans.
+        denser = np.clip((thick / sensor.noise[1]) ** 2, 1, MAX_DENSER)
     whole = round(np.exp(place * np.log(most / fewest)) * fewest * denser)
     vertices = vertices @ Rotation.random(None, rng).as_matrix()  # The sensor looks down the z axis.
     vertices *= np.sqrt(whole * SAMPLES_PER_POINT / face_normals(vertices, faces)[1].sum())

@@ -47,7 +47,7 @@ def _fit_quadrics(local: Tensor, weight: Tensor, ridge: Tensor, prior: Tensor) -
 def _fit(start: int, stop: int, local: Array, weight: Array, ridge: Array, prior: Array, out: Array) -> None:
     """Each `system` is the upper half of the normal equations, with their right side as a last column."""
     # The rows of `terms` are the six, the height, and the weight.
-    size = len(prior)  # Given a constant, LLVM would unroll the loops, and take six times as long to compile them.
+    size = len(prior)  # Given a constant, LLVM would unroll the loops, and take four times as long to compile them.
     system, terms = np.empty((size, size + 1, _SYSTEMS)), np.empty((size + 2, _SYSTEMS))
     for first in range(start, stop, _SYSTEMS):
         count = min(_SYSTEMS, stop - first)

@@ -73,3 +73,8 @@ def test_a_cropped_line_scan_keeps_the_cap_that_its_last_ring_encloses():
                 gaps.append(to_target)
     assert len(gaps) > 3
     assert max(gaps) < 2
+
+
+def test_a_sensor_may_have_no_noise_at_all():
+    scans = SimulatedScans([(ProceduralShapes(1), 1)], 1, Sensor(points=200, noisy=1, noise=(0.0, 0.0)))
+    assert scans[0].noise == 0
