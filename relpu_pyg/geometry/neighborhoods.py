@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from relpu_pyg import ops
 from relpu_pyg._jit import kernel
@@ -46,25 +47,18 @@ def build_graph(pos: np.ndarray) -> Graph:
     return Graph(pos, index.numpy(), sq_distance.sqrt().numpy())
 
 
-@kernel(nogil=True, fastmath=True, error_model="numpy")
 def covariances(pos: np.ndarray, neighbors: np.ndarray, count: int) -> np.ndarray:
     """`[M, 3, 3]`, of the first `count` in each row of `neighbors`, scaled to a trace of 1."""
-    out = np.empty((len(neighbors), 3, 3))
-    for i in range(len(neighbors)):
-        first = neighbors[i, 0]
-        sx = sy = sz = xx = yy = zz = xy = xz = yz = 0.0
-        for j in neighbors[i, 1:count]:
-            x, y, z = pos[j, 0] - pos[first, 0], pos[j, 1] - pos[first, 1], pos[j, 2] - pos[first, 2]
-            sx, sy, sz = sx + x, sy + y, sz + z
-            xx, yy, zz = xx + x * x, yy + y * y, zz + z * z
-            xy, xz, yz = xy + x * y, xz + x * z, yz + y * z
-        xx, yy, zz = xx - sx * sx / count, yy - sy * sy / count, zz - sz * sz / count
-        trace = max(xx + yy + zz, 1e-300)
-        out[i, 0, 0], out[i, 1, 1], out[i, 2, 2] = xx / trace, yy / trace, zz / trace
-        out[i, 0, 1] = out[i, 1, 0] = (xy - sx * sy / count) / trace
-        out[i, 0, 2] = out[i, 2, 0] = (xz - sx * sz / count) / trace
-        out[i, 1, 2] = out[i, 2, 1] = (yz - sy * sz / count) / trace
-    return out
+    near = ops.Taken(torch.from_numpy(pos).T, torch.from_numpy(neighbors)[:, :count])
+    return _unit_covariances(near)[..., 0].permute(2, 0, 1).numpy()
+
+
+@ops.fused
+def _unit_covariances(near: Tensor) -> Tensor:
+    offset = near - near[..., :1]
+    centred = offset - offset.mean(-1, keepdim=True)
+    covariance = (centred[:, None] * centred).sum(-1, keepdim=True)
+    return covariance * (1 / (covariance[0, 0] + covariance[1, 1] + covariance[2, 2]).clamp(min=1e-300))
 
 
 def sq_widths(covariance: np.ndarray) -> np.ndarray:

@@ -4,19 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from relpu_pyg.ops.steps import is_traced
-
 
 def as_array(x: Tensor) -> np.ndarray:
     """A contiguous host array in float32, or in float64 if `x` is."""
     return x.detach().to("cpu", torch.promote_types(x.dtype, torch.float32)).contiguous().numpy()
-
-
-def suits_kernel(*tensors: Tensor) -> bool:
-    """Whether a kernel without a backward pass can take the tensors: on the host, and all in float32 or in float64."""
-    if is_traced() or (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
-        return False
-    return all(x.is_cpu for x in tensors) and {x.dtype for x in tensors} in ({torch.float32}, {torch.float64})
 
 
 def check_finite(x: Tensor) -> None:

@@ -1,8 +1,8 @@
 """A balanced k-d tree for 3-D points, and farthest point sampling on it.
 
 The tree is implicit. Node 1 holds all rows, and node n gives the lower half of its rows to node 2n and the rest to
-2n + 1. The leaves are the upper half of the node numbers. Equal distances go to the lower row, so that a result does
-not depend on the shape of the tree.
+2n + 1. Halves are rounded to whole leaves, so a leaf is full or empty, but for the last. The leaves are the upper half
+of the node numbers. Equal distances go to the lower row, so that a result does not depend on the shape of the tree.
 
 Indices are cast to uint64 in the inner loops, where numba would otherwise test each for a negative value.
 """
@@ -14,61 +14,83 @@ from relpu_pyg._jit import kernel
 Array = np.ndarray
 #: The points in a leaf: a vector's worth for a search, and twice that for sampling, which visits more nodes.
 LEAF_SIZE, SAMPLING_LEAF_SIZE = 16, 32
+#: About this many of a node's points choose the axis to split.
+AXIS_SAMPLES = 16
+
+
+@kernel(inline="always")
+def _partition(
+    xyz: Array, rows: Array, misplaced: Array, axis: int, low: int, high: int, pivot: float, ties: bool
+) -> int:
+    """Put the columns under the pivot first, with any `ties`, and return their end. Counters stand in for branches."""
+    end = low
+    for i in range(np.uint64(low), np.uint64(high)):
+        end += (xyz[axis, i] < pivot) | (ties & (xyz[axis, i] == pivot))
+    count = np.uint64(0)
+    for i in range(np.uint64(low), np.uint64(high)):
+        is_under = (xyz[axis, i] < pivot) | (ties & (xyz[axis, i] == pivot))
+        misplaced[count] = i
+        count += np.uint64(is_under != (i < np.uint64(end)))
+    for pair in range(count >> np.uint64(1)):
+        i, j = np.uint64(misplaced[pair]), np.uint64(misplaced[pair + (count >> np.uint64(1))])
+        for d in range(3):
+            xyz[d, i], xyz[d, j] = xyz[d, j], xyz[d, i]
+        rows[i], rows[j] = rows[j], rows[i]
+    return end
 
 
 @kernel(nogil=True)
-def _split(xyz: Array, rows: Array, axis: int, low: int, high: int, middle: int) -> None:
-    """Quickselect: put the columns below `middle` at or under it along `axis`."""
-    key = xyz[axis]
-    high -= 1
-    while low < high:
-        a, b, c = key[low], key[middle], key[high]
+def _split(xyz: Array, rows: Array, scratch: Array, low: int, high: int, middle: int) -> None:
+    """Quickselect: put the columns below `middle` at or under the others, along their longest axis."""
+    axis, longest = 0, 0.0
+    for d in range(3):
+        least = most = xyz[d, low]
+        for i in range(low, high, (high - low) // AXIS_SAMPLES):
+            least, most = min(least, xyz[d, np.uint64(i)]), max(most, xyz[d, np.uint64(i)])
+        if most - least > longest:
+            axis, longest = d, most - least
+    is_least = False
+    while low < middle < high:
+        a, b, c = xyz[axis, low], xyz[axis, middle], xyz[axis, high - 1]
         pivot = max(min(a, b), min(max(a, b), c))
-        i, j = low, high
-        while i <= j:
-            while key[i] < pivot:
-                i += 1
-            while key[j] > pivot:
-                j -= 1
-            if i <= j:
-                for d in range(3):
-                    xyz[d, i], xyz[d, j] = xyz[d, j], xyz[d, i]
-                rows[i], rows[j] = rows[j], rows[i]
-                i, j = i + 1, j - 1
-        if j < middle:
-            low = i
-        if middle < i:
-            high = j
+        end = _partition(xyz, rows, scratch, axis, low, high, pivot, is_least)
+        if is_least and not low < end < middle:
+            return
+        is_least = end == low  # Then the next round takes all that equal the pivot.
+        low, high = (end, high) if end <= middle else (low, end)
 
 
 @kernel(nogil=True)
 def build(pos: Array, leaf_size: int) -> tuple[Array, Array, Array, Array]:
     """Return the points as [3, N] in tree order, their rows, and each node's span of columns and its box."""
-    n = len(pos)
-    xyz, rows = np.empty((3, n), pos.dtype), np.arange(n)
-    for i in range(n):
-        for d in range(3):
-            xyz[d, i] = pos[i, d]
-    leaves = 1
+    n, leaves = len(pos), 1
     while leaves * leaf_size < n:
         leaves *= 2
-    span, box = np.empty((2 * leaves, 2), np.int64), np.empty((2 * leaves, 6), pos.dtype)
+    xyz, box = np.empty((3, n), pos.dtype), np.empty((2 * leaves, 6), pos.dtype)
+    span, numbers = np.empty((2 * leaves, 2), np.int64), np.empty((2, n), np.int64)
+    rows, scratch = numbers[0], numbers[1]
+    for i in range(n):
+        xyz[0, i], xyz[1, i], xyz[2, i], rows[i] = pos[i, 0], pos[i, 1], pos[i, 2], i
     span[1, 0], span[1, 1] = 0, n
-    for node in range(1, 2 * leaves):
+    for node in range(1, leaves):
         low, high = span[node, 0], span[node, 1]
-        axis = int(np.int64(0))  # A literal would compile `_split` a second time.
+        middle = min(high, low + (high - low + 2 * leaf_size - 1) // (2 * leaf_size) * leaf_size)
+        if middle < high:
+            _split(xyz, rows, scratch, low, high, middle)
+        span[2 * node, 0], span[2 * node, 1] = low, middle
+        span[2 * node + 1, 0], span[2 * node + 1, 1] = middle, high
+    for node in range(2 * leaves - 1, 0, -1):
         for d in range(3):
-            least = most = xyz[d, low]
-            for i in range(low, high):
-                least, most = min(least, xyz[d, i]), max(most, xyz[d, i])
+            least, most = np.inf, -np.inf
+            if node < leaves:
+                least, most = (
+                    min(box[2 * node, d], box[2 * node + 1, d]),
+                    max(box[2 * node, d + 3], box[2 * node + 1, d + 3]),
+                )
+            else:
+                for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
+                    least, most = min(least, xyz[d, i]), max(most, xyz[d, i])
             box[node, d], box[node, d + 3] = least, most
-            if most - least > box[node, axis + 3] - box[node, axis]:
-                axis = d
-        if node < leaves:
-            middle = (low + high) // 2
-            _split(xyz, rows, axis, low, high, middle)
-            span[2 * node, 0], span[2 * node, 1] = low, middle
-            span[2 * node + 1, 0], span[2 * node + 1, 1] = middle, high
     return xyz, rows, span, box
 
 

@@ -23,6 +23,8 @@ LEAST, MOST = 1e-300, 1e300
 MAX_DEPTH = 64
 #: Fewer queries than this take less time than handing them to another thread does.
 QUERIES_PER_THREAD = 1024
+#: This many queries go down the tree side by side, so that none waits for its last step.
+DESCENDING = 64
 
 
 class SearchTree:
@@ -59,12 +61,13 @@ def _by_leaf(tree: tuple[Array, ...], query: Array, own: bool) -> Array:
             if box[2 * node + 1, d] > box[2 * node, d] and box[2 * node + 1, d] >= box[2 * node, d + 3]:
                 axis[node] = d
         wall[node] = box[2 * node + 1, axis[node]]
-    leaf_of, first = np.empty(len(query), np.uint64), np.zeros(2 * leaves + 1, np.uint64)
-    for q in range(len(query)):
-        at = np.uint64(1)
-        while at < np.uint64(leaves):
-            at = at + at + np.uint64(query[q, axis[at]] >= wall[at])
-        leaf_of[q] = at
+    leaf_of, first = np.ones(len(query), np.uint64), np.zeros(2 * leaves + 1, np.uint64)
+    for start in range(0, len(query), DESCENDING):
+        while leaf_of[start] < leaves:
+            for q in range(np.uint64(start), np.uint64(min(start + DESCENDING, len(query)))):
+                at = leaf_of[q]
+                leaf_of[q] = at + at + np.uint64(query[q, axis[at]] >= wall[at])
+    for at in leaf_of:
         first[at + np.uint64(1)] += 1
     for node in range(leaves, 2 * leaves):
         first[node + 1] += first[node]
@@ -91,13 +94,14 @@ def search(
     """Fill `index` and `distance` for some vectors of the queries in `order`. With `own`, each is its own first."""
     k = index.shape[1]
     lanes, best, stack = np.empty((3, SIMD_WIDTH)), np.empty((k, SIMD_WIDTH)), np.empty(MAX_DEPTH, np.uint64)
+    taken = np.empty((LEAF_SIZE + 1, SIMD_WIDTH))
     keys, last = best.view(np.int64), min(k, len(points)) - 1
     for block in range(start, stop):
         members = order[block * SIMD_WIDTH : (block + 1) * SIMD_WIDTH]
         for lane in range(SIMD_WIDTH):
             for d in range(3):
                 lanes[d, lane] = query[members[min(lane, len(members) - 1)], d]
-        _walk(tree, lanes, best, last, stack)
+        _walk(tree, lanes, best, last, stack, taken)
         for lane in range(len(members)):
             q = np.uint64(members[lane])
             slot = 0
@@ -113,7 +117,7 @@ def search(
 
 
 @kernel(inline="always")
-def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: Array) -> None:
+def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: Array, taken: Array) -> None:
     """Fill each lane of `best`, down to its row `last`, with the keys of the points nearest to that of `lanes`."""
     xyz, rows, span, box = tree
     x, y, z = load(lanes, 0, 0), load(lanes, 1, 0), load(lanes, 2, 0)
@@ -130,21 +134,27 @@ def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: 
         )
         if not any_less(_key(gap, 0), worst):
             continue
-        if node < np.uint64(len(span) // 2):
+        if span[node, 1] - span[node, 0] > LEAF_SIZE:
             left, right = node + node, node + node + np.uint64(1)
             right_is_nearer = np.uint64(_from_middle(lanes, box, right) < _from_middle(lanes, box, left))
             stack[top], stack[top + 1] = right - right_is_nearer, left + right_is_nearer
             top += 2
             continue
+        count = 0
         for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
             found = add_sq_difference(repeat(LEAST), x, repeat(xyz[0, i]))
             found = add_sq_difference(add_sq_difference(found, y, repeat(xyz[1, i])), z, repeat(xyz[2, i]))
             key = _key(found, rows[i])
-            if any_less(key, worst):
-                for slot in range(last + 1):
-                    held = load(best, slot, 0)
-                    worst, key = lesser(held, key), greater(held, key)
-                    store(best, slot, 0, worst)
+            store(taken, count, 0, key)
+            count += any_less(key, worst)
+        store(taken, count, 0, repeat(np.inf))
+        for pair in range(0, count, 2):
+            a, b = load(taken, pair, 0), load(taken, pair + 1, 0)
+            for slot in range(last + 1):
+                held = load(best, slot, 0)
+                held, a = lesser(held, a), greater(held, a)
+                worst, b = lesser(held, b), greater(held, b)
+                store(best, slot, 0, worst)
 
 
 @kernel(inline="always")

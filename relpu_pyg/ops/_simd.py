@@ -95,7 +95,8 @@ def add_sq_difference(_: Any, total: Any, a: Any, b: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         difference = builder.fsub(args[1], args[2])
-        return builder.fadd(args[0], builder.fmul(difference, difference))
+        square = builder.fmul(difference, difference, flags=["contract"])
+        return builder.fadd(args[0], square, flags=["contract"])
 
     return total(total, total, total), emit
 

@@ -1,14 +1,12 @@
 """Principal axes of neighbourhoods."""
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from relpu_pyg._jit import kernel
-from relpu_pyg.ops._host import as_array, suits_kernel
-from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses_triton
 from relpu_pyg.ops.blocks import join_blocks
+from relpu_pyg.ops.fusion import fused, suits_loop
 from relpu_pyg.ops.neighbors import gather
 from relpu_pyg.ops.steps import is_traced, non_differentiable
 
@@ -16,8 +14,8 @@ from relpu_pyg.ops.steps import is_traced, non_differentiable
 SOLVER_MATRICES = 8192
 #: Each sweep of Jacobi's rotations squares the error. Five reach float64's precision.
 SWEEPS = 5
-#: The kernel turns this many matrices side by side, so that none waits for its last square root.
-_MATRICES = 64
+#: This many matrices are turned side by side, in the lanes of a vector.
+MATRICES = 8
 
 
 @non_differentiable
@@ -30,10 +28,9 @@ def principal_axes(covariance: Tensor) -> Tensor:
         from relpu_pyg.ops._triton import axes
 
         return axes.principal_axes(solvable).to(covariance.dtype)
-    if suits_kernel(solvable):
-        out = solvable.new_empty(solvable.shape)
-        in_threads(_jacobi, len(out), 16 * _MATRICES, as_array(solvable), out.numpy())
-        return out.to(covariance.dtype)
+    if suits_loop(solvable):
+        lanes = pad(solvable.permute(1, 2, 0), (0, -len(solvable) % MATRICES)).unflatten(2, (-1, MATRICES))
+        return _jacobi(lanes).flatten(2)[..., : len(solvable)].permute(2, 0, 1).to(covariance.dtype)
     parts = [solvable] if is_traced() else solvable.split(SOLVER_MATRICES)
     return join_blocks([torch.linalg.eigh(part).eigenvectors for part in parts]).mT.flip(1).to(covariance.dtype)
 
@@ -46,38 +43,34 @@ def plane_normals(pos: Tensor, index: Tensor) -> Tensor:
         return principal_axes(near.mT @ near)[:, 2]
 
 
-@kernel(nogil=True, error_model="numpy")
-def _jacobi(start: int, stop: int, covariance: np.ndarray, out: np.ndarray) -> None:
-    """Along three axes, row 3 of `state` has the variances, and row 4 each one's covariance between the other two."""
-    state = np.empty((5, 3, _MATRICES))
-    for first in range(start, stop, _MATRICES):
-        count = min(_MATRICES, stop - first)
-        for i in range(count):
-            for p in range(3):
-                state[3, p, i], state[4, p, i] = covariance[first + i, p, p], covariance[first + i, p - 1, p - 2]
-                for d in range(3):
-                    state[p, d, i] = p == d
-        for turn in range(3 * SWEEPS):
-            p, q, r = turn % 3, (turn + 1) % 3, (turn + 2) % 3
-            for i in range(count):
-                shared = state[4, r, i]
-                if abs(shared) <= 1e-17 * abs(state[3, q, i] - state[3, p, i]):
-                    continue
-                cotangent = (state[3, q, i] - state[3, p, i]) / (2 * shared)  # Of twice the angle.
-                tangent = np.copysign(1, cotangent) / (abs(cotangent) + np.sqrt(1 + cotangent * cotangent))
-                cos = 1 / np.sqrt(1 + tangent * tangent)
-                sin = tangent * cos
-                state[3, p, i] -= tangent * shared
-                state[3, q, i] += tangent * shared
-                a, b = state[4, q, i], state[4, p, i]
-                state[4, q, i], state[4, p, i], state[4, r, i] = cos * a - sin * b, sin * a + cos * b, 0
-                for d in range(3):
-                    a, b = state[p, d, i], state[q, d, i]
-                    state[p, d, i], state[q, d, i] = cos * a - sin * b, sin * a + cos * b
-        for i in range(count):
-            for p in range(3):
-                rank = 0
-                for q in range(3):
-                    rank += state[3, q, i] > state[3, p, i] or (q < p and state[3, q, i] == state[3, p, i])
-                for d in range(3):
-                    out[first + i, rank, d] = state[p, d, i]
+@fused
+def _jacobi(matrix: Tensor) -> Tensor:
+    """`shared[r]` is the covariance between the two axes other than r."""
+    variance, shared = [matrix[p, p] for p in range(3)], [matrix[r - 1, r - 2] for r in range(3)]
+    axes = [torch.stack([torch.full_like(matrix[0, 0], float(p == d)) for d in range(3)]) for p in range(3)]
+    for p, q, r in [(0, 1, 2), (1, 2, 0), (2, 0, 1)] * SWEEPS:
+        tangent = _tangent(variance[q] - variance[p], shared[r], torch.finfo(matrix.dtype).eps)
+        cos = (1 + tangent.square()).rsqrt()
+        sin, change = tangent * cos, tangent * shared[r]
+        variance[p], variance[q] = variance[p] - change, variance[q] + change
+        shared[q], shared[p], shared[r] = (
+            cos * shared[q] - sin * shared[p],
+            sin * shared[q] + cos * shared[p],
+            0 * change,
+        )
+        axes[p], axes[q] = cos * axes[p] - sin * axes[q], sin * axes[p] + cos * axes[q]
+    for p, q in (0, 1), (1, 2), (0, 1):
+        is_less = variance[p] < variance[q]
+        for values in variance, axes:
+            values[p], values[q] = (
+                torch.where(is_less, values[q], values[p]),
+                torch.where(is_less, values[p], values[q]),
+            )
+    return torch.stack(axes)
+
+
+def _tangent(difference: Tensor, shared: Tensor, precision: float) -> Tensor:
+    """Of the least turn that leaves no covariance between two axes, given the `difference` of their variances."""
+    cotangent = difference / (2 * shared)  # Of twice the angle.
+    size = 1 / (cotangent.abs() + (1 + cotangent.square()).sqrt())
+    return torch.where(shared.abs() > precision / 16 * difference.abs(), torch.where(cotangent < 0, -size, size), 0.0)

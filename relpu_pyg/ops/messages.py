@@ -36,7 +36,10 @@ def pool_messages(
     width, weight = len(probe), weight.T
     if width % SIMD_WIDTH:
         u, v, weight, probe = (pad(x, (0, -width % SIMD_WIDTH)) for x in (u, v, weight, probe))
-    pooled, score = _PoolMessages.apply(*(x.contiguous() for x in (u, v, code, gate, weight, probe[None], index)))
+    u, v, gate, weight, probe, index = (x.contiguous() for x in (u, v, gate, weight, probe[None], index))
+    if torch.is_grad_enabled() or uses_triton(u):  # The forward kernel reads a fused function's result where it lies.
+        code = code.contiguous()
+    pooled, score = _PoolMessages.apply(u, v, code, gate, weight, probe, index)
     return pooled[..., :width], score
 
 

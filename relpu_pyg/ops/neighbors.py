@@ -203,7 +203,9 @@ def _knn_tree(x: Tensor, k: int, ptr: np.ndarray, query: Tensor, query_ptr: np.n
     queries = points if own else as_array(query.double())
     index, out = np.empty((len(query), k), np.int64), np.empty((len(query), k))
     clouds = len(ptr) - 1
-    if clouds > FEW_CLOUDS:
+    if clouds == 1 and len(query):
+        index, out = _nearest.SearchTree(points).nearest(k, None if own else queries)
+    elif clouds > FEW_CLOUDS:
         grain = 1 + _nearest.QUERIES_PER_THREAD * clouds // (len(query) + 1)
         in_threads(_nearest.search_clouds, clouds, grain, points, ptr, queries, query_ptr, own, index, out)
     else:

@@ -2,6 +2,7 @@
 
 from torch import Tensor
 
+from relpu_pyg.ops.fusion import Taken, fused
 from relpu_pyg.ops.neighbors import gather, knn
 from relpu_pyg.ops.steps import non_differentiable
 
@@ -9,9 +10,19 @@ from relpu_pyg.ops.steps import non_differentiable
 RING, SMOOTHED = 6, 12
 
 
+def neighbor_mean(values: Tensor, index: Tensor) -> Tensor:
+    """The mean of `values [N]` over each point's neighbours `index [N, k]`."""
+    return _row_mean(Taken(values, index))[:, 0]
+
+
+@fused
+def _row_mean(values: Tensor) -> Tensor:
+    return values.mean(-1, keepdim=True)
+
+
 def regional_mean(values: Tensor, index: Tensor) -> Tensor:
-    """The mean of `values [N, ...]` over each point's neighbours `index [N, k]`, taken twice."""
-    return gather(gather(values, index).mean(1), index).mean(1)
+    """`neighbor_mean`, taken twice."""
+    return neighbor_mean(neighbor_mean(values, index), index)
 
 
 @non_differentiable

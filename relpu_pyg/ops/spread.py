@@ -2,14 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from relpu_pyg._jit import kernel
-from relpu_pyg.ops._host import as_array
-from relpu_pyg.ops._threads import in_threads
-from relpu_pyg.ops.neighbors import gather
+from relpu_pyg.ops.fusion import Taken, fused
 from relpu_pyg.ops.steps import host_step
 
 
@@ -36,54 +32,29 @@ def repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int,
     Two points push each other while they are closer than the mean of their `reach [N]`. Each moves, with momentum, in
     the plane of its `normal [M, 3]`. Points after the first M stay where they are.
     """
-    if not pos.is_cpu:
-        return _repel(pos, normal, reach, index, steps, law)
-    start, rows = as_array(pos), index.contiguous().numpy()
-    normals, reaches = as_array(normal.to(pos)), as_array(reach.to(pos))
-    now, then = start.copy(), start.copy()
-    for _ in range(steps):
-        in_threads(_push, len(rows), 2048, now, normals, reaches, rows, then, *map(float, law))
-        now, then = then, now
-    return torch.from_numpy(now - start)[: len(rows)]
-
-
-def _repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int, law: Repulsion) -> Tensor:
-    """The reference."""
     moving = len(index)
-    now, velocity = pos.clone(), pos.new_zeros(())
-    limit = (reach[:moving, None] + gather(reach, index))[..., None] / 2  # [M, k, 1]
+    now, velocity = pos.T[..., None], normal.new_zeros(3, 1, 1)
+    fixed, own_reach, normals = now[:, moving:], reach[:moving, None], normal.T[..., None]
+    limit = _mean_reach(own_reach, Taken(reach, index), normal.dtype)
     for _ in range(steps):
-        away = now[:moving, None] - gather(now, index)
-        distance = away.norm(dim=2, keepdim=True)
-        force = (away * (limit - distance).relu() / (distance + law.core * limit + 1e-30)).sum(1)
-        velocity = law.momentum * velocity + law.rate * (force - (force * normal).sum(1, keepdim=True) * normal)
-        now[:moving] += velocity
-    return (now - pos)[:moving]
+        now, velocity = _push(now[:, :moving], Taken(now[..., 0], index), limit, normals, velocity, law)
+        now = torch.cat([now, fixed], 1) if moving < len(pos) else now
+    return now[:, :moving, 0].T - pos[:moving]
 
 
-@kernel(nogil=True, fastmath=True, error_model="numpy")
+@fused
+def _mean_reach(own: Tensor, other: Tensor, dtype: torch.dtype) -> Tensor:
+    return ((own + other) / 2).to(dtype)
+
+
+@fused
 def _push(
-    start: int,
-    stop: int,
-    pos: np.ndarray,
-    normal: np.ndarray,
-    reach: np.ndarray,
-    index: np.ndarray,
-    out: np.ndarray,
-    rate: float,
-    momentum: float,
-    core: float,
-) -> None:
-    """`out` holds the positions one step ago, and receives the next ones."""
-    for i in range(start, stop):
-        fx = fy = fz = 0.0
-        for slot in range(index.shape[1]):
-            j = np.uint64(index[i, slot])
-            dx, dy, dz = pos[i, 0] - pos[j, 0], pos[i, 1] - pos[j, 1], pos[i, 2] - pos[j, 2]
-            distance, limit = np.sqrt(dx * dx + dy * dy + dz * dz), (reach[i] + reach[j]) / 2
-            push = max(limit - distance, 0.0) / (distance + core * limit + 1e-30)
-            fx, fy, fz = fx + push * dx, fy + push * dy, fz + push * dz
-        along = fx * normal[i, 0] + fy * normal[i, 1] + fz * normal[i, 2]
-        out[i, 0] = pos[i, 0] + (momentum * (pos[i, 0] - out[i, 0]) + rate * (fx - along * normal[i, 0]))
-        out[i, 1] = pos[i, 1] + (momentum * (pos[i, 1] - out[i, 1]) + rate * (fy - along * normal[i, 1]))
-        out[i, 2] = pos[i, 2] + (momentum * (pos[i, 2] - out[i, 2]) + rate * (fz - along * normal[i, 2]))
+    own: Tensor, other: Tensor, limit: Tensor, normal: Tensor, velocity: Tensor, law: Repulsion
+) -> tuple[Tensor, Tensor]:
+    """The positions and velocities after one step. Only the positions need their full precision."""
+    away = (own - other).to(normal.dtype)
+    distance = away.square().sum(0).sqrt()
+    push = (limit - distance).clamp(min=0) / (distance + law.core * limit + 1e-30)
+    force = (away * push).sum(-1, keepdim=True)
+    velocity = law.momentum * velocity + law.rate * (force - (force * normal).sum(0) * normal)
+    return own + velocity, velocity

@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from relpu_pyg import ops
-from relpu_pyg.ops.gaps import _sq_gaps
 from relpu_pyg.ops.quadrics import SQ_REACH, _fit_quadrics
 
 
@@ -18,15 +17,6 @@ def test_quadrics_are_numpys_least_squares(fit, count, k):
         scale, pull = np.sqrt(weight[i]) / (1 + (x**2 + y**2) / SQ_REACH), np.sqrt(ridge[:, i])
         rows = np.vstack([(np.array([x**0, x, y, x * x, x * y, y * y]) * scale).T, np.diag(pull)])
         np.testing.assert_allclose(found[:, i], np.linalg.lstsq(rows, np.r_[z * scale, pull * prior[:, i]])[0], 0, 1e-9)
-
-
-@pytest.mark.parametrize("gaps", [ops.sq_gaps, _sq_gaps])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize("count", [1, 10, 16, 20])
-def test_gaps_are_the_least_of_all_distances(gaps, dtype, count):
-    offsets, known = (torch.randn(50, size, 3, dtype=dtype, generator=torch.manual_seed(size)) for size in (count, 7))
-    found = gaps(offsets.permute(2, 0, 1), known.permute(2, 0, 1))
-    torch.testing.assert_close(found, torch.cdist(offsets, known).amin(2).square())
 
 
 @pytest.mark.parametrize("scale", [1, 1e-150, 1e150])
@@ -45,7 +35,6 @@ def test_principal_axes_diagonalise_planes_lines_and_ties(scale):
     ("operator", "shapes"),
     [
         (ops.principal_axes, [(5, 2, 2)]),
-        (ops.sq_gaps, [(3, 5, 4), (3, 4, 4)]),
         (ops.fit_quadrics, [(3, 5, 4), (5, 4), (6, 5), (6, 1)]),
         (ops.SearchTree, [(0, 3)]),
     ],

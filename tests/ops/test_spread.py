@@ -1,8 +1,8 @@
+import numpy as np
 import pytest
 import torch
 
 from relpu_pyg import ops
-from relpu_pyg.ops.spread import _repel
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -15,13 +15,21 @@ def test_apportion_is_exact_and_fair_over_any_run(seed):
 
 
 @pytest.mark.parametrize("moving", [300, 200])
-def test_repel_matches_its_reference_and_keeps_to_the_plane(moving):
+def test_repel_follows_its_law_and_keeps_to_the_plane(moving):
     torch.manual_seed(0)
     pos, reach = torch.rand(300, 3).double(), 0.1 + 0.1 * torch.rand(300).double()
     normal = torch.nn.functional.normalize(torch.randn(moving, 3).double())
-    arguments = pos, normal, reach, ops.knn(pos, 9).index[:moving, 1:], 6, ops.Repulsion(0.45, 0.5, 0.5)
-    moved = ops.repel(*arguments)
-    torch.testing.assert_close(moved, _repel(*arguments))
+    index = ops.knn(pos, 9).index[:moving, 1:]
+    moved = ops.repel(pos, normal, reach, index, 3, ops.Repulsion(rate=0.45, momentum=0.6, core=0.5))
+    now, velocity = pos.numpy().copy(), np.zeros((300, 3))
+    for _ in range(3):
+        for i, (others, up) in enumerate(zip(index.numpy(), normal.numpy(), strict=True)):
+            away, limit = now[i] - now[others], (reach[i] + reach[others]).numpy() / 2
+            distance = np.linalg.norm(away, axis=1)
+            force = (limit - distance).clip(0) / (distance + 0.5 * limit) @ away
+            velocity[i] = 0.6 * velocity[i] + 0.45 * (force - force @ up * up)
+        now += velocity
+    np.testing.assert_allclose(moved, (now - pos.numpy())[:moving], atol=1e-12)
     assert moved.norm(dim=1).mean() > 0.01 and (moved * normal).sum(1).abs().max() < 1e-12
 
 

@@ -6,6 +6,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import degree
 
 from relpu_pyg import ops
+from relpu_pyg.nn.dense import LayerNorm, Linear
 from relpu_pyg.nn.linear import reset_children
 from relpu_pyg.ops.messages import GATES, can_fuse, pool_messages
 
@@ -24,15 +25,19 @@ class SurfaceConv(MessagePassing):
 
     def __init__(self, channels: int, hidden: int, code_channels: int) -> None:
         super().__init__(aggr="sum", node_dim=0)
-        self.norm = nn.LayerNorm(channels)
-        self.source = nn.Linear(channels, hidden, bias=False)
-        self.target = nn.Linear(channels, hidden)
+        self.norm = LayerNorm(channels)
+        self.source = Linear(channels, hidden, bias=False)
+        self.target = Linear(channels, hidden)
         self.edge = nn.Linear(code_channels, hidden, bias=False)
         self.gate = nn.Linear(code_channels, GATES)
         self.probe = nn.Parameter(torch.randn(hidden) * PROBE_STD)
-        self.mix = nn.Linear(GATES * hidden, channels)
+        self.mix = Linear(GATES * hidden, channels)
+        # The identity keeps the numbers that the layers have in weights files.
         self.mlp = nn.Sequential(
-            nn.LayerNorm(channels), nn.Linear(channels, 2 * channels), nn.ReLU(True), nn.Linear(2 * channels, channels)
+            LayerNorm(channels),
+            Linear(channels, 2 * channels, relu=True),
+            nn.Identity(),
+            Linear(2 * channels, channels),
         )
         self._reset_code_weights()
 
@@ -59,15 +64,14 @@ class SurfaceConv(MessagePassing):
         v = self.target(self.norm(x))
         gate = torch.addmm(self.gate.bias[:, None], self.gate.weight, code.flatten(1)).unflatten(1, index.shape)
         if weight is not None:
-            gate = gate * weight
+            gate = gate.mul_(weight)
         if u.dtype == code.dtype and can_fuse(u):
             pooled, score = pool_messages(u, v, code, gate, self.edge.weight, self.probe, index)
         else:
-            v = v + 0 * self.probe.to(
-                v.dtype
-            )  # An encoder reads no score, and DDP needs a gradient for every parameter.
+            # An encoder reads no score, and DDP needs a gradient for every parameter.
+            v = v + 0 * self.probe.to(v.dtype)
             pooled, score = self.pool_unfused(u, v, code, gate, index)
-        return self._update(x, self.mix(pooled.flatten(1)) / index.shape[1]), score
+        return self._update(x.add(self.mix(pooled.flatten(1)), alpha=1 / index.shape[1])), score
 
     def pool_unfused(self, u: Tensor, v: Tensor, code: Tensor, gate: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """The reference of `ops.messages.pool_messages`."""
@@ -78,7 +82,7 @@ class SurfaceConv(MessagePassing):
         """New features for a graph of any degree, whose edges have `code [E, F]`."""
         pooled = self.propagate(edge_index, u=self.sources(x), v=self.target(self.norm(x)), code=code)
         edges = degree(edge_index[1], x.shape[0], x.dtype).clamp(min=1)
-        return self._update(x, self.mix(pooled) / edges[:, None])
+        return self._update(x + self.mix(pooled) / edges[:, None])
 
     def message(self, u_j: Tensor, v_i: Tensor, code: Tensor) -> Tensor:
         return (self.gate(code)[:, :, None] * self._hidden(u_j, v_i, code)[:, None]).flatten(1)
@@ -86,8 +90,7 @@ class SurfaceConv(MessagePassing):
     def _hidden(self, u_j: Tensor, v_i: Tensor, code: Tensor) -> Tensor:
         return (u_j + v_i + self.edge(code)).relu()
 
-    def _update(self, x: Tensor, received: Tensor) -> Tensor:
-        x = x + received
+    def _update(self, x: Tensor) -> Tensor:
         return x + self.mlp(x)
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from relpu_pyg import ops
 from relpu_pyg.models.encoder import Encoder
 from relpu_pyg.models.surfnet.conv import SurfaceConv
-from relpu_pyg.models.surfnet.frames import dot, offset_code, principal_frames, take, to_frame
+from relpu_pyg.models.surfnet.frames import dot, offset_code, principal_frames, to_frame
 from relpu_pyg.models.surfnet.neighborhoods import Neighborhood, neighborhood
 from relpu_pyg.nn.graph import FixedDegreeGraph, Graph, as_graph
 from relpu_pyg.nn.linear import add_inputs
@@ -52,7 +52,10 @@ class SurfEncoder(Encoder):
             return self._on_edges(x, pos, frame, graph.spacing, as_graph(edge_index))
 
         blocks = row_blocks(pos)
-        codes = [_edge_code(frame[..., rows], frame, graph.at(rows)) for rows in blocks]
+        codes = [
+            _edge_code(graph.offset[:, rows], frame[..., rows, None], ops.Taken(frame, graph.index[rows]))
+            for rows in blocks
+        ]
         for conv in self.convs:
             sources = cast(SurfaceConv, conv).sources(x)
             parts = [conv(x[rows], sources, graph.index[rows], code) for rows, code in zip(blocks, codes, strict=True)]
@@ -63,17 +66,17 @@ class SurfEncoder(Encoder):
         edge_index = ops.to_edge_index(graph.index) if isinstance(graph, FixedDegreeGraph) else graph
         source, target = edge_index
         offset = ((pos[source] - pos[target]).T / spacing[target]).to(frame.dtype)
-        edges = Neighborhood(source[:, None], offset[..., None], spacing[target])  # Each edge as a node of degree 1.
-        code = _edge_code(take(frame, target), frame, edges)[..., 0].T
+        own, other = ops.Taken(frame, target[:, None]), ops.Taken(frame, source[:, None])
+        code = _edge_code(offset[..., None], own, other)[..., 0].T  # Each edge as a node of degree 1.
         for conv in self.convs:
             x = cast(SurfaceConv, conv).on_edges(x, edge_index, code)
         return x
 
 
-def _edge_code(own_frame: Tensor, all_frames: Tensor, graph: Neighborhood) -> Tensor:
-    """Each offset as both of its ends see it, and how well their normals agree: `[13, N, k]`."""
-    own, other = own_frame[..., None], take(all_frames, graph.index)
-    as_own_sees = offset_code(to_frame(own, graph.offset))
-    as_other_sees, _ = offset_code(to_frame(other, graph.offset))
+@ops.fused
+def _edge_code(offset: Tensor, own: Tensor, other: Tensor) -> Tensor:
+    """Each offset as the frames at both of its ends see it, and how well their normals agree: `[13, N, k]`."""
+    as_own_sees = offset_code(to_frame(own, offset))
+    as_other_sees, _ = offset_code(to_frame(other, offset))
     agreement = dot(own[2], other[2])
-    return torch.cat([*as_own_sees, as_other_sees, torch.stack([agreement, agreement**2])])
+    return torch.cat([*as_own_sees, as_other_sees, torch.stack([agreement, agreement.square()])])

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from relpu_pyg import ops
 from relpu_pyg.models.surfnet.conv import SurfaceConv
-from relpu_pyg.models.surfnet.frames import dot, offset_code, squash, take, to_frame
+from relpu_pyg.models.surfnet.frames import dot, offset_code, squash, to_frame
 from relpu_pyg.models.surfnet.neighborhoods import Neighborhood
+from relpu_pyg.nn.dense import LayerNorm, Linear
 from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: The features of `_agreement_code`.
@@ -36,19 +37,18 @@ TERM_DEGREES = [0, 1, 1, 2, 2, 2]
 
 
 class Fit(NamedTuple):
-    """Each point's `frame [3, 3, N]`, its `quadric [6, N]` there, and its neighbours' `local [3, N, k]` offsets."""
+    """Each point's `frame [3, 3, N]`, and its `quadric [6, N]` there."""
 
     frame: Tensor
     quadric: Tensor
-    local: Tensor
 
     def at(self, rows: slice | Tensor) -> "Fit":
-        return Fit(self.frame[..., rows], self.quadric[:, rows], self.local[:, rows])
+        return Fit(self.frame[..., rows], self.quadric[:, rows])
 
     @staticmethod
     def join(parts: list["Fit"]) -> "Fit":
-        frames, quadrics, offsets = zip(*parts, strict=True)
-        return Fit(join_blocks(frames, 2), join_blocks(quadrics, 1), join_blocks(offsets, 1))
+        frames, quadrics = zip(*parts, strict=True)
+        return Fit(join_blocks(frames, 2), join_blocks(quadrics, 1))
 
 
 def height(quadric: Tensor, x: Tensor, y: Tensor) -> Tensor:
@@ -67,8 +67,8 @@ class QuadricFit(nn.Module):
     def __init__(self, channels: int, hidden: int) -> None:
         super().__init__()
         self.conv = SurfaceConv(channels, hidden, CODE_CHANNELS)
-        self.norm = nn.LayerNorm(channels)
-        self.head = nn.Linear(channels, sum(HEAD_OUTPUTS))
+        self.norm = LayerNorm(channels)
+        self.head = Linear(channels, sum(HEAD_OUTPUTS))
         nn.init.zeros_(self.head.weight)  # It starts as ordinary moving least squares.
         nn.init.zeros_(self.head.bias)
 
@@ -81,36 +81,52 @@ class QuadricFit(nn.Module):
 
     def _refit(self, x: Tensor, graph: Neighborhood, fit: Fit, sources: Tensor, planes: Tensor) -> tuple[Tensor, Fit]:
         """One block of points. `sources` and `planes` are those of all points."""
-        x, score = self.conv(x, sources, graph.index, _agreement_code(graph, fit, planes), graph.weight)
-        tilt, prior, stiffness, falloff = self.head(self.norm(x)).T.split(HEAD_OUTPUTS)
-
-        last_slope = squash(fit.quadric[1:3] / MAX_SLOPE, MAX_SLOPE)
-        frame = _tilted(fit.frame, TILT_SCALE * tilt - last_slope)
-        local = to_frame(frame[..., None], graph.offset)
-
-        # The factors of 2 and 1 / 3 set how fast these outputs learn beside the others.
-        power = START_FALLOFF + 2 * falloff.T
-        weight = (2 * score - power * (1 + dot(local, local)).log()).softmax(1)
-        log_ridge = START_LOG_RIDGE + squash(stiffness / 3, LOG_RIDGE_RANGE)
-        ridge = log_ridge.clamp(min=MIN_LOG_RIDGE).exp()
-        ridge = torch.stack([ridge[degree] for degree in TERM_DEGREES])
-        return x, Fit(frame, ops.fit_quadrics(local, weight, ridge, PRIOR_SCALE * prior), local)
+        last = fit.frame[..., None], fit.quadric[..., None]
+        code = _agreement_code(graph.offset, *last, ops.Taken(planes, graph.index))
+        x, score = self.conv(x, sources, graph.index, code, graph.weight)
+        predicted = self.head(self.norm(x)).T[..., None].split(HEAD_OUTPUTS)
+        frame, local, weight, ridge, prior = _least_squares_problem(graph.offset, *last, score, *predicted)
+        return x, Fit(frame[..., 0], ops.fit_quadrics(local, weight, ridge[..., 0], prior[..., 0]))
 
 
-def _agreement_code(graph: Neighborhood, fit: Fit, planes: Tensor) -> Tensor:
+@ops.fused
+def _least_squares_problem(
+    offset: Tensor,
+    frame: Tensor,
+    quadric: Tensor,
+    score: Tensor,
+    tilt: Tensor,
+    prior: Tensor,
+    stiffness: Tensor,
+    falloff: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+    """The next frame, and the arguments of `ops.fit_quadrics` in it."""
+    last_slope = squash(quadric[1:3] / MAX_SLOPE, MAX_SLOPE)
+    frame = _tilted(frame, TILT_SCALE * tilt - last_slope)
+    local = to_frame(frame, offset)
+
+    # The factors of 2 and 1 / 3 set how fast these outputs learn beside the others.
+    power = START_FALLOFF + 2 * falloff[0]
+    weight = (2 * score - power * (1 + dot(local, local)).log()).softmax(-1)
+    log_ridge = START_LOG_RIDGE + squash(stiffness / 3, LOG_RIDGE_RANGE)
+    ridge = log_ridge.clamp(min=MIN_LOG_RIDGE).exp()
+    return frame, local, weight, torch.stack([ridge[degree] for degree in TERM_DEGREES]), PRIOR_SCALE * prior
+
+
+@ops.fused
+def _agreement_code(offset: Tensor, frame: Tensor, quadric: Tensor, other_plane: Tensor) -> Tensor:
     """`[16, N, k]`: where each neighbour is, which way it faces, and how far each end lies from the other's fit.
 
     The factors of 2 bring the features to about unit size.
     """
-    x, y, z = fit.local
-    residual = z - height(fit.quadric[..., None], x, y)
+    x, y, z = local = to_frame(frame, offset)
+    residual = z - height(quadric, x, y)
     fine = squash(FINE_GAIN * residual)
 
-    other = take(planes, graph.index)
-    other_normal, other_height = other[:3], other[3]
-    normal = to_frame(fit.frame[..., None], other_normal)
+    other_normal, other_height = other_plane[:3], other_plane[3]
+    normal = to_frame(frame, other_normal)
     side = normal[2]  # Normals have no sign. Times this, the neighbour's quantities are as if it faced our way.
-    own_residual = (dot(other_normal, graph.offset) + other_height) * side
+    own_residual = (dot(other_normal, offset) + other_height) * side
 
     agreement = [
         squash(COARSE_GAIN * residual, 2),
@@ -120,7 +136,7 @@ def _agreement_code(graph: Neighborhood, fit: Fit, planes: Tensor) -> Tensor:
         side * side,
         squash(COARSE_GAIN * own_residual, 2),
     ]
-    return torch.cat([*offset_code(fit.local), normal[:2] * (2 * side), torch.stack(agreement)])
+    return torch.cat([*offset_code(local), normal[:2] * (2 * side), torch.stack(agreement)])
 
 
 def _tilted(frame: Tensor, slope: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Local frames, in which a neighbourhood looks the same at any position, rotation and scale.
 
 Geometry here is channel-first (offsets `[3, N, k]`, frames `[3, 3, N]`), so that each component is one long vector.
+Functions on it are `ops.fused`. There a value for each point has a last axis of 1, in place of its neighbours.
 """
 
 import torch
@@ -10,13 +11,6 @@ from relpu_pyg import ops
 
 #: The weight of the sparser graph's offsets in a frame: enough to settle an axis that the local ones leave open.
 WIDE_SHARE = 0.1
-
-
-def take(table: Tensor, index: Tensor) -> Tensor:
-    """`table[..., index]`, fast."""
-    flat = table.reshape(-1, table.shape[-1])
-    columns = index.reshape(1, -1).expand(flat.shape[0], -1)
-    return flat.gather(1, columns).view(*table.shape[:-1], *index.shape)
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
@@ -39,7 +33,7 @@ def _combined(columns: tuple[Tensor, ...], vector: Tensor) -> Tensor:
 
 def squash(x: Tensor, limit: float = 1) -> Tensor:
     """Linear near zero and bounded by `limit`, so that one feature can resolve small values and survive large ones."""
-    return torch.nn.functional.softsign(x) * limit
+    return x * limit / (1 + x.abs())
 
 
 def offset_code(local: Tensor) -> list[Tensor]:
@@ -58,23 +52,33 @@ def principal_frames(local: Tensor, wide: Tensor | None = None) -> Tensor:
     Offsets `wide` from a sparser graph settle the axes where the local ones lie along a line. Each axis points away
     from the neighbours' centroid, so a frame may be left-handed, and mirrored clouds give mirrored results.
     """
-    centroid, covariance = _moments(local)
-    if wide is not None:
-        wide_centroid, wide_covariance = _moments(wide)
-        centroid = centroid + WIDE_SHARE * wide_centroid
-        covariance = covariance + WIDE_SHARE * wide_covariance
-    frame = ops.principal_axes(covariance).permute(1, 2, 0)
+    centroid, covariance = _moments(local, wide)
+    axes = ops.principal_axes(covariance[..., 0].permute(2, 0, 1)).permute(1, 2, 0)
+    return _facing_away(axes[..., None], centroid)[..., 0].contiguous()
+
+
+@ops.fused
+def _moments(local: Tensor, wide: Tensor | None) -> tuple[Tensor, Tensor]:
+    centroid, covariance = _weighted_moments(local)
+    if wide is None:
+        return centroid, covariance
+    wide_centroid, wide_covariance = _weighted_moments(wide)
+    return centroid + WIDE_SHARE * wide_centroid, covariance + WIDE_SHARE * wide_covariance
+
+
+def _weighted_moments(offset: Tensor) -> tuple[Tensor, Tensor]:
+    """The centroid `[3, N, 1]` and covariance `[3, 3, N, 1]` of the offsets, in which far ones count less."""
+    weight = 1 / (1 + dot(offset, offset))
+    weight = weight / weight.sum(-1, keepdim=True)
+    centroid = (offset * weight).sum(-1, keepdim=True)
+    centred = offset - centroid
+    return centroid, ((centred * weight)[:, None] * centred).sum(-1, keepdim=True)
+
+
+@ops.fused
+def _facing_away(frame: Tensor, centroid: Tensor) -> Tensor:
     first, second, normal = to_frame(frame, centroid)
     # On an exact plane the normals must still point either way at random, as they do on any other flat surface.
     normal = torch.where(normal == 0, first * second, normal)
-    towards_centroid = torch.stack([first, second, normal]) > 0
-    return (frame * torch.where(towards_centroid, -1, 1)[:, None]).contiguous()
-
-
-def _moments(offset: Tensor) -> tuple[Tensor, Tensor]:
-    """The centroid `[3, N]` and covariance `[N, 3, 3]` of the offsets, in which far ones count less."""
-    weight = (1 + dot(offset, offset)).reciprocal()
-    weight = weight / weight.sum(1, keepdim=True)
-    centroid = (offset * weight).sum(2)
-    centred = (offset - centroid[..., None]).transpose(0, 1)  # [N, 3, k]
-    return centroid, (centred * weight[:, None]) @ centred.mT
+    towards_centroid = torch.stack([first, second, normal])[:, None] > 0
+    return torch.where(towards_centroid, -frame, frame)

@@ -10,7 +10,7 @@ from torch_geometric.utils import scatter
 from relpu_pyg import ops
 from relpu_pyg.models.allotment import round_along_curve
 from relpu_pyg.models.surfnet.fit import Fit, height
-from relpu_pyg.models.surfnet.frames import dot, take, to_frame
+from relpu_pyg.models.surfnet.frames import dot, to_frame
 from relpu_pyg.models.surfnet.projection import SurfaceProjection
 from relpu_pyg.models.surfnet.sampling import seed_children
 from relpu_pyg.models.surfnet.surfels import Surfels
@@ -149,15 +149,15 @@ def cell_losses(surfels: Surfels, fits: list[Fit], batch: Tensor, surface: Surfa
     is_surface = dot(true_normal, true_normal)  # 1 or 0.
     errors = []
     for fit in fits:
-        frame = take(fit.frame, owner)
+        frame = ops.take(fit.frame, owner)
         local = to_frame(frame, offset)
         x, y, z = local
-        height_error = (z - height(take(fit.quadric, owner), x, y)).abs() * spacing
+        height_error = (z - height(ops.take(fit.quadric, owner), x, y)).abs() * spacing
         height_error = (1 + FIT_SHARPNESS * height_error).log() / FIT_SHARPNESS
         normal_error = 1 - dot(frame[2], true_normal).abs()
         errors.append(((height_error + NORMAL_WEIGHT * normal_error) * is_surface).mean())
 
-    mean, deviation, shear = take(surfels.cell_shape(), owner)
+    mean, deviation, shear = ops.take(surfels.cell_shape(), owner)
     x, y, z = local.detach() - mean  # In the last fit's frame, which is the surfel's.
     whitened = torch.stack([x, y - shear[0] * x, z - shear[1] * x - shear[2] * y]) / deviation
     shape = deviation.log().sum(0) + (FREEDOM + 3) / 2 * (1 + dot(whitened, whitened) / FREEDOM).log()

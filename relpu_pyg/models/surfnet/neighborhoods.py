@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg.models.surfnet.frames import dot, take
+from relpu_pyg.models.surfnet.frames import dot
 
 #: On a surface, the mean distance to the k nearest points is 2 / (3 √π) = 1 / 2.7 of √k spacings.
 SPACING_PER_DISTANCE = 2.7
@@ -31,19 +31,29 @@ def neighborhood(
     pos: Tensor, batch: Tensor, k: int, dtype: torch.dtype, found: ops.Neighbors | None = None
 ) -> Neighborhood:
     """Offsets are taken in the precision of `pos`, and only then cast to `dtype`. `found` spares the search."""
-    index, sq_distance = (columns[:, :k].contiguous() for columns in found or ops.knn(pos, k, batch))
-    spacing = _spacing(index, sq_distance, k)
-    offset = (take(pos.T, index) - pos.T[..., None]) / spacing[:, None]
-    return Neighborhood(index, offset.to(dtype).contiguous(), spacing)
+    index, sq_distance = (columns[:, :k] for columns in found or ops.knn(pos, k, batch))
+    spacing = _spacing(index, sq_distance)
+    offset = _offsets(pos.T[..., None], ops.Taken(pos.T, index), spacing, dtype)
+    return Neighborhood(index.contiguous(), offset, spacing[:, 0])
+
+
+@ops.fused
+def _offsets(own: Tensor, other: Tensor, spacing: Tensor, dtype: torch.dtype) -> Tensor:
+    return ((other - own) * (1 / spacing)).to(dtype)
 
 
 @ops.non_differentiable
-def _spacing(index: Tensor, sq_distance: Tensor, k: int) -> Tensor:
-    """About the square root of the area for each point. The mean is geometric, which limits an outlier's reach."""
-    own = sq_distance.sqrt().mean(1) * SPACING_PER_DISTANCE / k**0.5
+def _spacing(index: Tensor, sq_distance: Tensor) -> Tensor:
+    """`[N, 1]`: about the root of the area for each point. The mean is geometric, which limits an outlier's reach."""
+    own = _mean_distance(sq_distance) * SPACING_PER_DISTANCE / index.shape[1] ** 0.5
     own = own.clamp(min=1e-18)  # Its square still fits float32.
-    smoothed = ops.gather(own.log(), index).mean(1).exp()
-    return smoothed.maximum(own * LEAST_OWN_SHARE)
+    smoothed = ops.neighbor_mean(own.log()[:, 0], index).exp()
+    return smoothed[:, None].maximum(own * LEAST_OWN_SHARE)
+
+
+@ops.fused
+def _mean_distance(sq_distance: Tensor) -> Tensor:
+    return sq_distance.sqrt().mean(-1, keepdim=True)
 
 
 def bridged(graph: Neighborhood, index: Tensor, offset: Tensor, count: int) -> Neighborhood:
@@ -64,9 +74,15 @@ def bridged(graph: Neighborhood, index: Tensor, offset: Tensor, count: int) -> N
 @ops.non_differentiable
 def _choose_bridges(known: Tensor, candidates: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The best candidates' columns `[N, count]`, and their novelty: from near 0 beside a known neighbour, to 1."""
-    sq_length = dot(candidates, candidates)  # [N, c]
-    sq_gap = ops.sq_gaps(candidates, known).clamp(min=1e-3)  # The floor hides its rounding.
-    novelty = sq_gap / (sq_length + 1)
-    merit = novelty / (sq_length + 1)
+    novelty, merit = _rate(candidates, known.transpose(1, 2)[..., None])
     columns = merit[:, 1:].topk(count, sorted=False).indices + 1  # Column 0 is the point itself.
     return columns, novelty.gather(1, columns)
+
+
+@ops.fused
+def _rate(candidates: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """The novelty and the merit of `candidates [3, N, c]`, beside `known [3, k, N, 1]`."""
+    gap = candidates[:, None] - known
+    sq_gap = dot(gap, gap).amin(0).clamp(min=1e-3)  # Among known neighbours, the nearest are then the best.
+    closeness = 1 / (dot(candidates, candidates) + 1)
+    return sq_gap * closeness, sq_gap * closeness.square()

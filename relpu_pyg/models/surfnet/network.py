@@ -17,7 +17,7 @@ from relpu_pyg.models.passes import Network
 from relpu_pyg.models.registry import register_backbone
 from relpu_pyg.models.surfnet.encoder import SurfEncoder
 from relpu_pyg.models.surfnet.fit import Fit, QuadricFit
-from relpu_pyg.models.surfnet.frames import principal_frames, take, to_frame
+from relpu_pyg.models.surfnet.frames import principal_frames
 from relpu_pyg.models.surfnet.neighborhoods import Neighborhood, bridged, neighborhood
 from relpu_pyg.models.surfnet.objective import objective
 from relpu_pyg.models.surfnet.projection import SurfaceProjection
@@ -25,6 +25,7 @@ from relpu_pyg.models.surfnet.spreading import Spreading, schedule, spread_child
 from relpu_pyg.models.surfnet.surfels import CELL_CHANNELS, Surfels, enclosing_slabs
 from relpu_pyg.models.tiles import Cells, Tile
 from relpu_pyg.models.views import Views
+from relpu_pyg.nn.dense import LayerNorm, Linear
 from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: Brings the coefficients of a usual quadric to about unit size, as features.
@@ -125,12 +126,12 @@ class SurfNet(Backbone):
         self.spreading = Spreading(**(spreading or {}))
         self.evening = self.spreading.evening
         self.encoder = wrap(lambda: SurfEncoder(channels, hidden, depth, k))
-        self.fuse = nn.Linear(self.encoder.out_channels, channels)
+        self.fuse = Linear(self.encoder.out_channels, channels)
         self.fits = nn.ModuleList(QuadricFit(channels, hidden) for _ in range(fits))
-        self.norm = nn.LayerNorm(channels)
-        self.describe = nn.Linear(channels + 6, 2 * channels)  # Reads the features and the quadric.
-        self.cell_head = nn.Linear(2 * channels, CELL_CHANNELS)
-        self.anchor = nn.Linear(2 * channels, hidden)
+        self.norm = LayerNorm(channels)
+        self.describe = Linear(channels + 6, 2 * channels, relu=True)  # Reads the features and the quadric.
+        self.cell_head = Linear(2 * channels, CELL_CHANNELS)
+        self.anchor = Linear(2 * channels, hidden)
         self.project = SurfaceProjection(hidden, anchors, scenes)
         nn.init.zeros_(self.cell_head.weight)
         self.noise_head = nn.Linear(2 * channels, 1, bias=False) if scenes else None
@@ -156,13 +157,13 @@ class SurfNet(Backbone):
         return self._spread(Surfels.of(tile.pos, tile.features), tile)
 
     def project_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> tuple[Tensor, Tensor]:
-        surfels = Surfels.of(pos, features).column_major()
+        surfels = Surfels.of(pos, features)
         projected, normal, nearest = self.project.in_blocks(surfels, query)
         along_normal = normal * ((projected - query) * normal).sum(1, keepdim=True)  # Or borders would draw in.
         return surfels.confine(query + along_normal, nearest), normal
 
     def judge_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> Tensor:
-        surfels = Surfels.of(pos, features).column_major()
+        surfels = Surfels.of(pos, features)
         anchors = self.project.anchors(surfels, query)
         logits = [self.project.logit(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)]
         return join_blocks(logits).sigmoid()
@@ -204,13 +205,13 @@ class SurfNet(Backbone):
             views, neighborhood(views.pos, views.batch, self.k, self.fuse.weight.dtype, found)
         )
         x = self.fuse(x)
-        fit = Fit(frame, quadric=x.new_zeros(6, len(x)), local=to_frame(frame[..., None], graph.offset))
+        fit = Fit(frame, quadric=x.new_zeros(6, len(x)))
         fits = []
         for layer in self.fits:
             x, fit = layer(x, graph, fit)
             fits.append(fit)
         quadric = fit.quadric.T
-        x = self.describe(torch.cat([self.norm(x), (QUADRIC_GAIN * quadric).tanh()], 1)).relu()
+        x = self.describe(torch.cat([self.norm(x), (QUADRIC_GAIN * quadric).tanh()], 1))
         frame = fit.frame.permute(2, 0, 1)
         surfels = Surfels(views.pos, graph.spacing, frame, quadric, self.cell_head(x), slabs, self.anchor(x))
         noise = self.noise_head(x)[:, 0] if self.noise_head else None
@@ -231,10 +232,10 @@ class SurfNet(Backbone):
         frame = principal_frames(graph.offset, wide_offset)
         zoom = (wide.spacing[to_segment] / graph.spacing).to(dtype)
         far = wide_offset * zoom[:, None]  # In the local graph's spacings.
-        slabs = enclosing_slabs(frame[1:], torch.cat([graph.offset, far], 2))
+        slabs = enclosing_slabs(frame[1:], graph.offset, far)
 
         local_known = {"graph": graph, "frame": frame}
-        segment_known = {"graph": wide, "frame": take(frame, to_local), "unit": graph.spacing[to_local]}
+        segment_known = {"graph": wide, "frame": ops.take(frame, to_local), "unit": graph.spacing[to_local]}
         x = self.encoder(views, local_known, segment_known)
         if self.bridges:
             graph = bridged(graph, to_local[wide.index[to_segment]], far, self.bridges)

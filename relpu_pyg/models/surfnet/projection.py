@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from relpu_pyg import ops
 from relpu_pyg.models.surfnet.conv import CODE_WEIGHT_STD
 from relpu_pyg.models.surfnet.fit import height
-from relpu_pyg.models.surfnet.frames import dot, from_frame, offset_code, squash, take, to_frame
+from relpu_pyg.models.surfnet.frames import dot, from_frame, offset_code, squash, to_frame
 from relpu_pyg.models.surfnet.surfels import Surfels
+from relpu_pyg.nn.dense import Linear
 from relpu_pyg.ops.blocks import join_blocks, row_blocks
 
 #: The features of `_first_code` and `_dissent_code`.
@@ -31,25 +32,25 @@ SHARE_SCALE = 0.25
 
 
 class Proposals(NamedTuple):
-    """What each of a query's k nearest surfels makes of it. Shapes end in `[k, M]`, so sums over k add whole rows.
+    """What each of a query's k nearest surfels makes of it. Shapes end in `[M, k]`.
 
     Attributes:
-        frame: `[3, 3, k, M]`, the surfel's.
-        local: `[3, k, M]`, the query in that frame.
+        frame: `[3, 3, M, k]`, the surfel's.
+        local: `[3, M, k]`, the query in that frame.
         size: The surfel's spacing over the nearest one's.
         distance: The query's signed distance from the quadric.
-        cosine: Of the angle between the quadric's normal there and the frame's.
-        normal: `[3, k, M]`, the quadric's.
-        move: `[3, k, M]`, onto the quadric, in the nearest surfel's spacings.
+        normal: `[3, M, k]`, the quadric's.
     """
 
     frame: Tensor
     local: Tensor
     size: Tensor
     distance: Tensor
-    cosine: Tensor
     normal: Tensor
-    move: Tensor
+
+    def move(self) -> Tensor:
+        """`[3, M, k]`: onto the quadric, in the nearest surfel's spacings."""
+        return self.normal * (-self.distance.clamp(-MAX_MOVE, MAX_MOVE) * self.size)
 
 
 class SurfaceProjection(nn.Module):
@@ -64,8 +65,8 @@ class SurfaceProjection(nn.Module):
         self.k = k
         self.edge = nn.Linear(CODE_CHANNELS, hidden, bias=False)
         self.vote = nn.Linear(hidden, 1, bias=False)
-        self.again = nn.Linear(hidden, hidden, bias=False)
-        self.context = nn.Linear(hidden, hidden)
+        self.again = Linear(hidden, hidden, bias=False)
+        self.context = Linear(hidden, hidden)
         self.dissent = nn.Linear(DISSENT_CHANNELS, hidden, bias=False)
         self.head = nn.Linear(hidden, 4, bias=False)  # A correction, and a change of the vote.
         nn.init.normal_(self.edge.weight, std=CODE_WEIGHT_STD)
@@ -85,44 +86,31 @@ class SurfaceProjection(nn.Module):
     def forward(self, surfels: Surfels, query: Tensor, index: Tensor) -> tuple[Tensor, Tensor]:
         """The projected points and their normals, `[M, 3]` each, given the queries' `anchors` as `index`."""
         proposals, hidden, logit = self._consult(surfels, query, index)
-        heads = (
-            self.head.weight if self.shares is None else torch.cat([self.head.weight, SHARE_SCALE * self.shares.weight])
-        )
-        out = (heads @ hidden.flatten(0, 1).T).unflatten(1, logit.shape)  # [4 or 8, k, M]
-
-        weight = (logit + 2 * out[3]).softmax(0)
-        correction, move = CORRECTION_SCALE * out[:3], proposals.move
-        if self.shares is not None:
-            correction = correction.addcmul(out[4:7], proposals.local.clamp(-MAX_MOVE, MAX_MOVE), value=-1)
-            move = move.addcmul(move, out[7], value=-1)
-        move = (move.addcmul(from_frame(proposals.frame, correction), proposals.size) * weight).sum(1)
-        nearest_spacing = take(surfels.spacing, index[:, 0])
-        return query + (move * nearest_spacing).T, _mean_axis(proposals.normal, weight).T
+        heads = self.head.weight if self.shares is None else torch.cat([self.head.weight, self.shares.weight])
+        out = (heads @ hidden.flatten(0, 1).T).unflatten(1, index.shape)  # [4 or 8, M, k]
+        nearest_spacing = ops.Taken(surfels.spacing, index[:, :1])
+        pos, normal = _blend(query.T[..., None], nearest_spacing, logit, out, *proposals)
+        return pos[..., 0].T, normal[..., 0].T
 
     def logit(self, surfels: Surfels, query: Tensor, index: Tensor) -> Tensor:
         """`[M]`: the log odds that matter lies within half a spacing of each query, where it is."""
         assert self.confidence is not None
         _, hidden, logit = self._consult(surfels, query, index)
-        weighted = (logit.softmax(0)[..., None] * hidden).sum(0)
-        return self.confidence(torch.cat([weighted, hidden.mean(0)], 1))[:, 0]
+        weighted = _weighted_sum(logit.softmax(1).T[..., None], hidden.transpose(0, 1))
+        return self.confidence(torch.cat([weighted, hidden.mean(1)], 1))[:, 0]
 
     def _consult(self, surfels: Surfels, query: Tensor, index: Tensor) -> tuple[Proposals, Tensor, Tensor]:
-        """The anchors' proposals, their features `[k, M, C]`, and the logits `[k, M]` of their first votes."""
-        index = index.T.contiguous()
-        proposals = _propose(surfels, query, index)
-        sq_length = dot(proposals.local, proposals.local)
-
-        code = _first_code(proposals, sq_length).flatten(1).T
-        hidden = ops.gather(surfels.x, index.flatten()).addmm_(code, self.edge.weight.T).relu_()  # [k * M, C]
-        vote = (hidden @ self.vote.weight[0]).view_as(sq_length)
-        logit = 2 * vote - 2 * (WEIGHT_SOFTENING + sq_length).log()  # Without votes, one over the distance to the 4th.
-        weight = logit.softmax(0)
+        """The anchors' proposals, their features `[M, k, C]`, and the logits `[M, k]` of their first votes."""
+        tables = surfels.pos.T, surfels.spacing, surfels.frame.permute(1, 2, 0), surfels.quadric.T
+        code, *proposals = _propose(query.T[..., None], *(ops.Taken(table, index) for table in tables))
+        hidden = ops.gather(surfels.x, index.flatten()).addmm_(code.flatten(1).T, self.edge.weight.T).relu_()
+        vote = (hidden @ self.vote.weight[0]).view_as(index)
 
         # A second look, in which each neighbour knows how far it is from the consensus.
-        context = self.context((weight[..., None] * hidden.unflatten(0, index.shape)).sum(0))  # [M, C]
-        code = _dissent_code(proposals, weight).flatten(1).T
-        hidden = self.again(hidden).addmm_(code, self.dissent.weight.T)
-        return proposals, hidden.unflatten(0, index.shape).add_(context).relu_(), logit
+        logit, weight, code = _first_vote(vote, *proposals)
+        context = self.context(_weighted_sum(weight.T[..., None], hidden.unflatten(0, index.shape).transpose(0, 1)))
+        hidden = self.again(hidden).addmm_(code.flatten(1).T, self.dissent.weight.T)
+        return Proposals(*proposals), hidden.unflatten(0, index.shape).add_(context[:, None]).relu_(), logit
 
     def in_blocks(self, surfels: Surfels, query: Tensor, k: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
         """`forward` of any number of points of one cloud, with `k` anchors or all; and each one's nearest surfel."""
@@ -133,44 +121,68 @@ class SurfaceProjection(nn.Module):
         return join_blocks(projected), join_blocks(normals), anchors[:, 0]
 
 
-def _propose(surfels: Surfels, query: Tensor, index: Tensor) -> Proposals:
-    dtype = surfels.x.dtype
-    spacing = take(surfels.spacing, index)
-    offset = (query.T.contiguous()[:, None] - take(surfels.pos.T, index)) / spacing
-    size = (spacing / spacing[0]).to(dtype)
-    frame = take(surfels.frame.permute(1, 2, 0), index)
-    quadric = take(surfels.quadric.T, index)
-
-    local = to_frame(frame, offset.to(dtype))
-    x, y, z = local
+@ops.fused
+def _propose(query: Tensor, center: Tensor, spacing: Tensor, frame: Tensor, quadric: Tensor) -> tuple[Tensor, ...]:
+    """`_first_code`, and then the `Proposals`."""
+    per_spacing = 1 / spacing
+    size = (spacing * per_spacing[..., :1]).to(frame.dtype)
+    x, y, z = local = to_frame(frame, ((query - center) * per_spacing).to(frame.dtype))
     _, cx, cy, cxx, cxy, cyy = quadric
-    gradient = torch.stack([-cx - 2 * cxx * x - cxy * y, -cy - cxy * x - 2 * cyy * y, torch.ones_like(x)])
-    cosine = dot(gradient, gradient).rsqrt()
+    gradient = torch.stack([-cx - 2 * cxx * x - cxy * y, -cy - cxy * x - 2 * cyy * y, torch.full_like(x, 1)])
+    cosine = dot(gradient, gradient).rsqrt()  # Of the angle between the quadric's normal there and the frame's.
     distance = (z - height(quadric, x, y)) * cosine
-    normal = from_frame(frame, gradient * cosine)
-    move = normal * (-distance.clamp(-MAX_MOVE, MAX_MOVE) * size)
-    return Proposals(frame, local, size, distance, cosine, normal, move)
+    proposals = Proposals(frame, local, size, distance, normal=from_frame(frame, gradient * cosine))
+    return _first_code(proposals, cosine), *proposals
 
 
-def _first_code(proposals: Proposals, sq_length: Tensor) -> Tensor:
-    """`[12, k, M]`: the query's offset, its distance from the quadric, the slope there, and the surfel's rank."""
-    rank = (sq_length[0] + RANK_SOFTENING) / (sq_length + RANK_SOFTENING)
+def _first_code(proposals: Proposals, cosine: Tensor) -> Tensor:
+    """`[12, M, k]`: the query's offset, its distance from the quadric, the slope there, and the surfel's rank."""
+    sq_length = dot(proposals.local, proposals.local)
+    rank = (sq_length[..., :1] + RANK_SOFTENING) / (sq_length + RANK_SOFTENING)
     distance = squash(DISTANCE_GAIN * proposals.distance, 2)
-    features = [distance, distance.abs(), 2 * proposals.cosine - 2, 2 * rank]
+    features = [distance, distance.abs(), 2 * cosine - 2, 2 * rank]
     return torch.cat([*offset_code(proposals.local), torch.stack(features)])
 
 
+@ops.fused
+def _first_vote(vote: Tensor, *fields: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The logits and weights of the `Proposals` with those `fields`, and `_dissent_code`."""
+    proposals = Proposals(*fields)
+    sq_length = dot(proposals.local, proposals.local)
+    logit = 2 * vote - 2 * (WEIGHT_SOFTENING + sq_length).log()  # Without votes, one over the distance to the 4th.
+    weight = logit.softmax(-1)
+    return logit, weight, _dissent_code(proposals, weight)
+
+
 def _dissent_code(proposals: Proposals, weight: Tensor) -> Tensor:
-    """`[6, k, M]`: the agreed move as each surfel sees it, what it leaves of its distance, its weight, its tilt."""
-    move = (proposals.move * weight).sum(1, keepdim=True)
-    axis = _mean_axis(proposals.normal, weight)[:, None]
+    """`[6, M, k]`: the agreed move as each surfel sees it, what it leaves of its distance, its weight, its tilt."""
+    move = (proposals.move() * weight).sum(-1, keepdim=True)
+    axis = _mean_axis(proposals.normal, weight)
     left = proposals.distance + dot(move, proposals.normal) / proposals.size
     features = [squash(DISSENT_GAIN * left, 2), weight, dot(axis, proposals.normal).square()]
     return torch.cat([squash(MOVE_GAIN * to_frame(proposals.frame, move), 2), torch.stack(features)])
 
 
+@ops.fused
+def _blend(query: Tensor, spacing: Tensor, logit: Tensor, out: Tensor, *fields: Tensor) -> tuple[Tensor, Tensor]:
+    """The query after the `Proposals` with those `fields`, as the heads' `out` corrects them; and the normal."""
+    proposals, weight = Proposals(*fields), (logit + 2 * out[3]).softmax(-1)
+    correction, move = CORRECTION_SCALE * out[:3], proposals.move()
+    if out.shape[0] > 4:
+        correction = correction - SHARE_SCALE * out[4:7] * proposals.local.clamp(-MAX_MOVE, MAX_MOVE)
+        move = move * (1 - SHARE_SCALE * out[7])
+    move = move + from_frame(proposals.frame, correction) * proposals.size
+    return query + (move * weight).sum(-1, keepdim=True) * spacing, _mean_axis(proposals.normal, weight)
+
+
+@ops.fused
+def _weighted_sum(weight: Tensor, features: Tensor) -> Tensor:
+    """Of `features [k, M, C]`, with `weight [k, M, 1]`."""
+    return (weight * features).sum(0)
+
+
 def _mean_axis(normal: Tensor, weight: Tensor) -> Tensor:
-    """The weighted mean of unoriented normals `[3, k, M]`, on the side of the heaviest."""
-    heaviest = normal.gather(1, weight.max(0).indices.expand(3, 1, -1))
-    mean = (normal * (weight * dot(normal, heaviest))).sum(1)
+    """The weighted mean `[3, M, 1]` of unoriented normals `[3, M, k]`, on the side of the heaviest."""
+    heaviest = normal.take_along_dim(weight.argmax(-1, keepdim=True)[None], -1)
+    mean = (normal * (weight * dot(normal, heaviest))).sum(-1, keepdim=True)
     return mean * dot(mean, mean).rsqrt()

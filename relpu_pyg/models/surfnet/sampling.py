@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg.models.surfnet.frames import from_frame, take
+from relpu_pyg.models.surfnet.frames import from_frame
 from relpu_pyg.models.surfnet.surfels import Surfels
 
 #: Steps whose multiples spread evenly over [0, 1), however many are taken: (√5 - 1) / 2 and √2 - 1.
@@ -23,13 +23,19 @@ def seed_children(surfels: Surfels, counts: Tensor, row: Tensor, seed: int, zoom
     lattice = torch.stack(
         [shift[0] + rank * GOLDEN_STEP, (shift[1] + rank) / counts[parent], shift[2] + rank * SILVER_STEP]
     )
-    mean, deviation, shear = take(surfels.cell_shape(), parent)
-    in_box = (lattice.frac() * 2 - 1).to(deviation)
-    x, y, z = in_box * (math.sqrt(3) * zoom) * deviation  # A box of half-width √3 has a variance of 1.
+    in_box = (lattice.frac() * 2 - 1).to(surfels.cell) * (math.sqrt(3) * zoom)  # That box has a variance of 1.
+    tables = surfels.pos.T, surfels.spacing, surfels.frame.permute(1, 2, 0), surfels.cell_shape()
+    pos = _in_cell(in_box[..., None], *(ops.Taken(table, parent[:, None]) for table in tables))
+    return pos[..., 0].T, parent
+
+
+@ops.fused
+def _in_cell(in_box: Tensor, center: Tensor, spacing: Tensor, frame: Tensor, cell_shape: Tensor) -> Tensor:
+    mean, deviation, shear = cell_shape
+    x, y, z = in_box * deviation
     y = y + shear[0] * x
     z = z + shear[1] * x + shear[2] * y
-    offset = from_frame(take(surfels.frame.permute(1, 2, 0), parent), mean + torch.stack([x, y, z]))
-    return ops.gather(surfels.pos, parent) + offset.T * surfels.spacing[parent, None], parent
+    return center + from_frame(frame, mean + torch.stack([x, y, z])) * spacing
 
 
 def split_children(surfels: Surfels, coarse: Tensor, fine: Tensor, row: Tensor, seed: int) -> tuple[Tensor, Tensor]:

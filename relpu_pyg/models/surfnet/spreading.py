@@ -75,7 +75,6 @@ def spread_children(
     counts = _at_level(tile.count, rounds[0].level)
     pos, parent = seed_children(surfels, counts, tile.row, tile.seed, settings.overlap)
     normal = surfels.frame[parent, 2]
-    surfels = surfels.column_major()
 
     for level, reach, anchors in rounds:
         cell_spacing = (tile.area_each * tile.count.clamp(min=1) / counts.clamp(min=1)).sqrt().to(pos)

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from relpu_pyg import ops
-from relpu_pyg.models.surfnet.frames import dot, take, to_frame
-from relpu_pyg.ops.blocks import join_blocks, row_blocks
+from relpu_pyg.models.surfnet.frames import dot, to_frame
 
 #: A cell's logarithmic area, and three numbers each for its mean, its scales and its shears.
 CELL_CHANNELS = 10
@@ -47,11 +46,6 @@ class Surfels(NamedTuple):
     def at(self, rows: Tensor) -> "Surfels":
         return Surfels(*(values[rows] for values in self))
 
-    def column_major(self) -> "Surfels":
-        """The same values, stored as the projection reads them. Each of its calls would otherwise copy them all."""
-        frame = self.frame.permute(1, 2, 0).contiguous().permute(2, 0, 1)
-        return self._replace(pos=self.pos.T.contiguous().T, frame=frame, quadric=self.quadric.T.contiguous().T)
-
     def cell_area(self) -> Tensor:
         """The area of each cell, in the units of `pos`."""
         return self.cell[:, 0].double().exp() * self.spacing.double().square()
@@ -64,20 +58,26 @@ class Surfels(NamedTuple):
 
     def confine(self, pos: Tensor, nearest: Tensor) -> Tensor:
         """The points, each moved into the slabs of its `nearest` surfel. A plane thus stays flat, and a wire thin."""
-        slabs = (self.slabs.to(pos).permute(2, 1, 0) / self.spacing).contiguous()  # [3, 2, N]
-        sq_length = dot(slabs, slabs).clamp(min=1e-37)  # A slab of zeros holds everything.
+        tables = self.pos.T, self.spacing, self.slabs.permute(2, 1, 0)
+        return _confined(pos.T[..., None], *(ops.Taken(table, nearest[:, None]) for table in tables))[..., 0].T
 
-        def confined(part: Tensor, rows: Tensor) -> Tensor:
-            own = take(slabs, rows)
-            level = dot(own, (part.T - take(self.pos.T, rows))[:, None])  # From -1 to 1 inside a slab.
-            return part - (own * ((level - level.clamp(-1, 1)) / take(sq_length, rows))).sum(1).T
 
-        return join_blocks([confined(pos[rows], nearest[rows]) for rows in row_blocks(pos)])
+@ops.fused
+def _confined(pos: Tensor, center: Tensor, spacing: Tensor, slabs: Tensor) -> Tensor:
+    slabs = slabs.to(pos.dtype) / spacing  # [3, 2, M, 1]
+    sq_length = dot(slabs, slabs).clamp(min=1e-37)  # A slab of zeros holds everything.
+    level = dot(slabs, (pos - center)[:, None])  # From -1 to 1 inside a slab.
+    return pos - (slabs * ((level - level.clamp(-1, 1)) / sq_length)).sum(1)
 
 
 @ops.non_differentiable
-def enclosing_slabs(axes: Tensor, offset: Tensor) -> Tensor:
-    """`Surfels.slabs` along `axes [2, 3, N]`, around the neighbours at `offset [3, N, k]`."""
-    half_thickness = to_frame(axes[..., None], offset).abs().amax(2)
-    half_thickness = torch.clamp(half_thickness, min=1e-12)  # That of an exact plane is 0.
-    return (axes / half_thickness[:, None]).permute(2, 0, 1)
+def enclosing_slabs(axes: Tensor, *offsets: Tensor) -> Tensor:
+    """`Surfels.slabs` along `axes [2, 3, N]`, around the neighbours at all the `offsets [3, N, k]`."""
+    return _slabs(axes[..., None], *offsets)[..., 0].permute(2, 0, 1)
+
+
+@ops.fused
+def _slabs(axes: Tensor, *offsets: Tensor) -> Tensor:
+    reaches = torch.stack([to_frame(axes, offset).abs().amax(-1, keepdim=True) for offset in offsets])
+    half_thickness = reaches.amax(0).clamp(min=1e-12)  # That of an exact plane is 0.
+    return axes / half_thickness[:, None]
