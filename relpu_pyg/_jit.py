@@ -1,4 +1,8 @@
-"""Compiling functions with numba, and keeping the result between runs."""
+"""Compiling functions with numba, and keeping the result between runs.
+
+Each kind of array that a kernel allocates adds tenths of a second to a first run. So the kernels that every run needs
+are given their arrays, by a `register_jitable` function if other kernels call them too.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -15,7 +19,7 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """`numba.njit(**options)`, cached on disk if there is a place that can be written to."""
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
-        dispatcher = njit(**options)(function)
+        dispatcher = njit(no_cfunc_wrapper=True, **options)(function)
         with suppress(RuntimeError):  # A read-only install without a home compiles in each run.
             dispatcher._cache = _SourceCache(function)
         return dispatcher

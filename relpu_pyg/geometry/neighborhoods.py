@@ -71,13 +71,18 @@ def fills_volume(covariance: np.ndarray) -> np.ndarray:
     return variances[:, 0] > VOLUME * variances[:, 2]
 
 
-@kernel(nogil=True)
 def components(neighbors: np.ndarray, is_link: np.ndarray) -> np.ndarray:
     """Each point's connected component, from 0, where `is_link [N, k]` says which neighbours it is joined to.
 
     It is a union-find on the lists as they are. To build a sparse matrix of them would take as long as the search.
     """
     parent = np.arange(len(neighbors))
+    _number_components(neighbors, is_link, parent)
+    return parent
+
+
+@kernel(nogil=True)
+def _number_components(neighbors: np.ndarray, is_link: np.ndarray, parent: np.ndarray) -> None:
     for i in range(len(neighbors)):
         for slot in range(is_link.shape[1]):
             a, b = i, neighbors[i, slot] if is_link[i, slot] else i
@@ -90,4 +95,3 @@ def components(neighbors: np.ndarray, is_link: np.ndarray) -> np.ndarray:
         is_root = parent[i] == i
         parent[i] = count if is_root else parent[parent[i]]
         count += is_root
-    return parent

@@ -14,7 +14,7 @@ MAX_RATIO = 1024
 MAX_POINTS = 4_000_000_000
 MAX_BEAMS = 1024
 #: A tile of this size is mostly its own points and not halo, and takes a few hundred megabytes.
-TILE_POINTS = 32_768
+TILE_POINTS = 65_536
 #: A smaller tile would be mostly halo.
 MIN_TILE_POINTS = 1024
 

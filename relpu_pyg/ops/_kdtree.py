@@ -8,6 +8,7 @@ Indices are cast to uint64 in the inner loops, where numba would otherwise test 
 """
 
 import numpy as np
+from numba.extending import register_jitable
 
 from relpu_pyg._jit import kernel
 
@@ -39,7 +40,7 @@ def _partition(
     return end
 
 
-@kernel(nogil=True)
+@kernel(inline="always")
 def _split(xyz: Array, rows: Array, scratch: Array, low: int, high: int, middle: int) -> None:
     """Quickselect: put the columns below `middle` at or under the others, along their longest axis."""
     axis, longest = 0, 0.0
@@ -60,15 +61,21 @@ def _split(xyz: Array, rows: Array, scratch: Array, low: int, high: int, middle:
         low, high = (end, high) if end <= middle else (low, end)
 
 
-@kernel(nogil=True)
+@register_jitable
 def build(pos: Array, leaf_size: int) -> tuple[Array, Array, Array, Array]:
     """Return the points as [3, N] in tree order, their rows, and each node's span of columns and its box."""
     n, leaves = len(pos), 1
     while leaves * leaf_size < n:
         leaves *= 2
     xyz, box = np.empty((3, n), pos.dtype), np.empty((2 * leaves, 6), pos.dtype)
-    span, numbers = np.empty((2 * leaves, 2), np.int64), np.empty((2, n), np.int64)
-    rows, scratch = numbers[0], numbers[1]
+    rows, span = np.empty(n, np.int64), np.empty((2 * leaves, 2), np.int64)
+    _fill(pos, leaf_size, xyz, rows, span, box, np.empty(n, np.int64))
+    return xyz, rows, span, box
+
+
+@kernel(nogil=True, error_model="numpy")
+def _fill(pos: Array, leaf_size: int, xyz: Array, rows: Array, span: Array, box: Array, scratch: Array) -> None:
+    n, leaves = len(pos), len(span) // 2
     for i in range(n):
         xyz[0, i], xyz[1, i], xyz[2, i], rows[i] = pos[i, 0], pos[i, 1], pos[i, 2], i
     span[1, 0], span[1, 1] = 0, n
@@ -91,7 +98,6 @@ def build(pos: Array, leaf_size: int) -> tuple[Array, Array, Array, Array]:
                 for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
                     least, most = min(least, xyz[d, i]), max(most, xyz[d, i])
             box[node, d], box[node, d + 3] = least, most
-    return xyz, rows, span, box
 
 
 @kernel(inline="always")

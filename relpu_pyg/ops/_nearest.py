@@ -8,6 +8,7 @@ Distances that agree to float32's precision count as equal, and go to the lower 
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from relpu_pyg._jit import kernel
 from relpu_pyg.ops._kdtree import LEAF_SIZE, build, to_box
@@ -48,37 +49,44 @@ class SearchTree:
         return index, distance
 
 
-@kernel(nogil=True)
+@register_jitable
 def _by_leaf(tree: tuple[Array, ...], query: Array, own: bool) -> Array:
     """The queries' rows, in the order of the leaves that they fall in."""
     _, rows, span, box = tree
     if own:
         return rows
     leaves = len(span) // 2
-    axis, wall = np.zeros(leaves, np.uint64), np.empty(leaves)
+    order, leaf_of = np.empty(len(query), np.int64), np.ones(len(query), np.uint64)
+    _sort(
+        box, query, np.zeros(leaves, np.uint64), np.empty(leaves), leaf_of, np.zeros(2 * leaves + 1, np.uint64), order
+    )
+    return order
+
+
+@kernel(nogil=True)
+def _sort(box: Array, query: Array, axis: Array, wall: Array, leaf_of: Array, first: Array, order: Array) -> None:
+    """A counting sort into `order`. A node's children meet at a `wall` on an `axis`; a leaf's queries start at `first`."""
+    leaves = len(axis)
     for node in range(1, leaves):
         for d in range(3):  # The children are apart along the axis that they were split on.
             if box[2 * node + 1, d] > box[2 * node, d] and box[2 * node + 1, d] >= box[2 * node, d + 3]:
                 axis[node] = d
         wall[node] = box[2 * node + 1, axis[node]]
-    leaf_of, first = np.ones(len(query), np.uint64), np.zeros(2 * leaves + 1, np.uint64)
     for start in range(0, len(query), DESCENDING):
         while leaf_of[start] < leaves:
             for q in range(np.uint64(start), np.uint64(min(start + DESCENDING, len(query)))):
                 at = leaf_of[q]
                 leaf_of[q] = at + at + np.uint64(query[q, axis[at]] >= wall[at])
-    for at in leaf_of:
-        first[at + np.uint64(1)] += 1
+    for q in range(len(query)):
+        first[leaf_of[q] + np.uint64(1)] += 1
     for node in range(leaves, 2 * leaves):
         first[node + 1] += first[node]
-    order = np.empty(len(query), np.int64)
     for q in range(len(query)):
         order[first[leaf_of[q]]] = q
         first[leaf_of[q]] += 1
-    return order
 
 
-@kernel(nogil=True)
+@register_jitable
 def search(
     start: int,
     stop: int,
@@ -92,27 +100,43 @@ def search(
     distance: Array,
 ) -> None:
     """Fill `index` and `distance` for some vectors of the queries in `order`. With `own`, each is its own first."""
-    k = index.shape[1]
-    lanes, best, stack = np.empty((3, SIMD_WIDTH)), np.empty((k, SIMD_WIDTH)), np.empty(MAX_DEPTH, np.uint64)
-    taken = np.empty((LEAF_SIZE + 1, SIMD_WIDTH))
-    keys, last = best.view(np.int64), min(k, len(points)) - 1
-    for block in range(start, stop):
-        members = order[block * SIMD_WIDTH : (block + 1) * SIMD_WIDTH]
+    best, members = np.empty((index.shape[1], SIMD_WIDTH)), order[start * SIMD_WIDTH : stop * SIMD_WIDTH]
+    scratch = np.empty((3, SIMD_WIDTH)), np.empty((LEAF_SIZE + 1, SIMD_WIDTH)), np.empty(MAX_DEPTH, np.uint64)
+    _search(tree, points, query, members, own, first, index, distance, best, best.view(np.int64), scratch)
+
+
+@kernel(nogil=True)
+def _search(
+    tree: tuple[Array, ...],
+    points: Array,
+    query: Array,
+    members: Array,
+    own: bool,
+    first: int,
+    index: Array,
+    distance: Array,
+    best: Array,
+    keys: Array,
+    scratch: tuple[Array, ...],
+) -> None:
+    """`keys` is `best` as integers."""
+    lanes, taken, stack = scratch
+    k = len(best)
+    last = min(k, len(points)) - 1
+    for start in range(0, len(members), SIMD_WIDTH):
+        count = min(SIMD_WIDTH, len(members) - start)
         for lane in range(SIMD_WIDTH):
             for d in range(3):
-                lanes[d, lane] = query[members[min(lane, len(members) - 1)], d]
+                lanes[d, lane] = query[np.uint64(members[start + min(lane, count - 1)]), d]
         _walk(tree, lanes, best, last, stack, taken)
-        for lane in range(len(members)):
-            q = np.uint64(members[lane])
-            slot = 0
+        for lane in range(count):
+            q = row = np.uint64(members[start + lane])
+            x, y, z, slot = query[q, 0], query[q, 1], query[q, 2], np.uint64(0)
             for column in range(k):
-                if own and slot <= last and keys[slot, lane] & ROW_BITS == members[lane] and column:
-                    slot += 1
-                if own and not column:
-                    row = q
-                elif column <= last:  # Or the cloud is small, and repeats its farthest.
-                    row, slot = np.uint64(keys[slot, lane] & ROW_BITS), slot + 1
-                dx, dy, dz = query[q, 0] - points[row, 0], query[q, 1] - points[row, 1], query[q, 2] - points[row, 2]
+                if own <= column <= last:  # A cloud that is too small repeats its farthest.
+                    slot += np.uint64(own & (np.uint64(keys[slot, lane] & ROW_BITS) == q))
+                    row, slot = np.uint64(keys[slot, lane] & ROW_BITS), slot + np.uint64(1)
+                dx, dy, dz = x - points[row, 0], y - points[row, 1], z - points[row, 2]
                 index[q, column], distance[q, column] = first + np.int64(row), dx * dx + dy * dy + dz * dz
 
 
@@ -120,7 +144,6 @@ def search(
 def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: Array, taken: Array) -> None:
     """Fill each lane of `best`, down to its row `last`, with the keys of the points nearest to that of `lanes`."""
     xyz, rows, span, box = tree
-    x, y, z = load(lanes, 0, 0), load(lanes, 1, 0), load(lanes, 2, 0)
     worst = repeat(np.inf)
     for slot in range(last + 1):
         store(best, slot, 0, worst)
@@ -129,9 +152,11 @@ def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: 
         top -= 1
         node = stack[top]
         # A box counts as further than a point does, so that a lane that is full of duplicates looks for no more.
-        gap = _add_sq_gap(
-            _add_sq_gap(_add_sq_gap(repeat(2 * LEAST), x, box, node, 0), y, box, node, 1), z, box, node, 2
-        )
+        gap = repeat(2 * LEAST)
+        for d in range(3):
+            along = load(lanes, d, 0)
+            inside = lesser(greater(along, repeat(box[node, d])), repeat(box[node, d + 3]))
+            gap = add_sq_difference(gap, along, inside)
         if not any_less(_key(gap, 0), worst):
             continue
         if span[node, 1] - span[node, 0] > LEAF_SIZE:
@@ -142,8 +167,9 @@ def _walk(tree: tuple[Array, ...], lanes: Array, best: Array, last: int, stack: 
             continue
         count = 0
         for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
-            found = add_sq_difference(repeat(LEAST), x, repeat(xyz[0, i]))
-            found = add_sq_difference(add_sq_difference(found, y, repeat(xyz[1, i])), z, repeat(xyz[2, i]))
+            found = repeat(LEAST)
+            for d in range(3):
+                found = add_sq_difference(found, load(lanes, d, 0), repeat(xyz[d, i]))
             key = _key(found, rows[i])
             store(taken, count, 0, key)
             count += any_less(key, worst)
@@ -162,12 +188,7 @@ def _key(sq_distance: Any, row: int) -> Any:
     return with_bits(lesser(sq_distance, repeat(MOST)), ROW_BITS, row)
 
 
-@kernel(inline="always")
-def _add_sq_gap(total: Any, x: Any, box: Array, node: int, axis: int) -> Any:
-    return add_sq_difference(total, x, lesser(greater(x, repeat(box[node, axis])), repeat(box[node, axis + 3])))
-
-
-@kernel(inline="always")
+@kernel(forceinline=True)
 def _from_middle(lanes: Array, box: Array, node: int) -> float:
     return to_box(box, node, lanes[0, SIMD_WIDTH // 2], lanes[1, SIMD_WIDTH // 2], lanes[2, SIMD_WIDTH // 2])
 

@@ -59,7 +59,7 @@ class _PoolMessages(torch.autograd.Function):
 
             messages.launch(messages.forward, inputs, *outputs)
         else:
-            in_threads(_forward, len(v), 512, *_arrays(*inputs, *outputs))
+            in_threads(_forward_part, len(v), 512, *_arrays(*inputs, *outputs))
         return outputs
 
     @staticmethod
@@ -97,10 +97,15 @@ def _add_inner(out: Array, h: Array, rows: Array, row: int) -> None:
             out[e] += inner(load(h, e, c), other)
 
 
+def _forward_part(start: int, stop: int, u: Array, v: Array, code: Array, *others: Array) -> None:
+    _forward(start, stop, np.empty((code.shape[2], u.shape[1]), u.dtype), u, v, code, *others)
+
+
 @kernel(nogil=True)
 def _forward(
     start: int,
     stop: int,
+    h: Array,
     u: Array,
     v: Array,
     code: Array,
@@ -111,7 +116,6 @@ def _forward(
     out: Array,
     score: Array,
 ) -> None:
-    h = np.empty((index.shape[1], u.shape[1]), u.dtype)
     for i in range(start, stop):
         _messages(i, u, v, code, weight, index, h)
         add_product(out[i], gate[:, i], h, False)

@@ -211,11 +211,15 @@ class SurfNet(Backbone):
             x, fit = layer(x, graph, fit)
             fits.append(fit)
         quadric = fit.quadric.T
+        parts = zip(*(self._read_out(x[rows], quadric[rows]) for rows in row_blocks(x)), strict=True)
+        cell, anchor, *noise = map(join_blocks, parts)
+        surfels = Surfels(views.pos, graph.spacing, fit.frame.permute(2, 0, 1), quadric, cell, slabs, anchor)
+        return Estimate(surfels, fits, found.index[:, :AROUND_NEIGHBORS], noise[0][:, 0] if noise else None)
+
+    def _read_out(self, x: Tensor, quadric: Tensor) -> list[Tensor]:
+        """For a block of points: the cells, the features for the projection, and with `scenes` the noise."""
         x = self.describe(torch.cat([self.norm(x), (QUADRIC_GAIN * quadric).tanh()], 1))
-        frame = fit.frame.permute(2, 0, 1)
-        surfels = Surfels(views.pos, graph.spacing, frame, quadric, self.cell_head(x), slabs, self.anchor(x))
-        noise = self.noise_head(x)[:, 0] if self.noise_head else None
-        return Estimate(surfels, fits, found.index[:, :AROUND_NEIGHBORS], noise)
+        return [head(x) for head in (self.cell_head, self.anchor, self.noise_head) if head is not None]
 
     def _encode_locally(self, views: Views, graph: Neighborhood) -> Encoded:
         """The local neighbours may all lie on one scan line, so they give no slabs."""
