@@ -9,6 +9,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from relpu_pyg import ops
 from relpu_pyg._jit import kernel
@@ -60,16 +62,40 @@ def find_fans(pos: np.ndarray, normal: np.ndarray, max_gap: float | None) -> Fan
     widest = min(max_gap or np.inf, WIDEST_VOID * spacing.max())
     corners, void = _triangles(tree, normal, index[:, 1:], np.sqrt(sq_distance[:, -1]), widest)
 
-    own, first, second = corners.T
-    cross = np.cross(pos[first] - pos[own], pos[second] - pos[own])
-    doubled_area = np.linalg.norm(cross, axis=1)
+    points, normals, rows = torch.from_numpy(pos).T, torch.from_numpy(normal).T, torch.from_numpy(corners)
+    measured = _measure(ops.Taken(points, rows), ops.Taken(normals, rows[:, :1]))
+    doubled_area, facing, *center = measured[..., 0].numpy()
     # Where the surface turns away all round the rim, as into a bolt hole, the void is a true opening.
-    is_flat = np.square(np.vecdot(pos[index] - pos[:, None], normal[:, None])).sum(1) < FLAT * sq_distance.sum(1)
-    runs_on = is_flat[corners].any(1) & (abs(np.vecdot(cross, normal[own])) > ALIGNED * doubled_area)
+    sq_height = _sq_heights(points[..., None], normals[..., None], ops.Taken(points, torch.from_numpy(index)))
+    is_flat = sq_height[:, 0].numpy() < FLAT * sq_distance.sum(1)
+    runs_on = is_flat[corners].any(1) & (facing > ALIGNED * doubled_area)
     kept = void <= np.where(runs_on, WIDEST_VOID, SMALL_VOID) * spacing[corners].mean(1)
     kept &= doubled_area > 0
-    center = _centers(pos.take(corners[kept], 0))
-    return Fans(corners[kept], center, doubled_area[kept] * center.sum(1) / 4, void[kept], spacing)
+    area = doubled_area * sum(center) / 4
+    return Fans(corners[kept], np.stack(center, 1)[kept], area[kept], void[kept], spacing)
+
+
+@ops.fused
+def _sq_heights(pos: Tensor, normal: Tensor, near: Tensor) -> Tensor:
+    return ((near - pos) * normal).sum(0).square().sum(-1, keepdim=True)
+
+
+@ops.fused
+def _measure(corners: Tensor, normal: Tensor) -> Tensor:
+    """`[4, T, 1]` of `corners [3, T, 3]`: twice the area, twice that seen along the normal, and `Fans.center`.
+
+    That is the circumcentre or, if it lies outside, the middle of the longest side.
+    """
+    a, b, c = (corners[..., corner : corner + 1] for corner in range(3))
+    u, v = b - a, c - a
+    cross = torch.stack([u[d - 2] * v[d - 1] - u[d - 1] * v[d - 2] for d in range(3)])
+    opposite = torch.stack([side.square().sum(0) for side in (c - b, v, u)])
+    opposite = opposite / opposite.sum(0)
+    inside = opposite * (1 - 2 * opposite)
+    on_side = torch.where(opposite < opposite.amax(0), torch.full_like(opposite, 1), 0.0)
+    weights = torch.where(inside.amin(0) > 0, inside, on_side)
+    areas = torch.stack([cross.square().sum(0).sqrt(), (cross * normal).sum(0).abs()])
+    return torch.cat([areas, weights[1:] / weights.sum(0).clamp(min=1e-12)])
 
 
 def sample_fans(pos: np.ndarray, fans: Fans, count: np.ndarray, shift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -95,16 +121,6 @@ def sample_fans(pos: np.ndarray, fans: Fans, count: np.ndarray, shift: np.ndarra
     on_edge = center + (np.eye(2)[side] / 2 - center) * (abs(past[:, None]) / half.clip(1e-12)).clip(max=1)
     steps = pos[fans.corners[triangle, 1:]] - pos[parent, None]
     return pos[parent] + np.einsum("ms,msc->mc", outwards[:, None] * on_edge, steps), parent
-
-
-def _centers(triangles: np.ndarray) -> np.ndarray:
-    """`Fans.center` of `[T, 3, 3]`: the circumcentre or, if that lies outside, the middle of the longest side."""
-    sides = np.roll(triangles, 1, 1) - np.roll(triangles, 2, 1)
-    opposite = np.einsum("tsc,tsc->ts", sides, sides)
-    opposite /= opposite.sum(1, keepdims=True)
-    weights = opposite * (1 - 2 * opposite)
-    weights = np.where((weights <= 0).any(1, keepdims=True), opposite < opposite.max(1, keepdims=True), weights)
-    return weights[:, 1:] / weights.sum(1, keepdims=True).clip(1e-12)
 
 
 def _triangles(

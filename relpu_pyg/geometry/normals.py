@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
+from scipy.sparse import coo_array, csgraph, triu
 
 #: A step of less doubt than this is along one smooth surface. Creases and most steps in foliage have more.
 SURE = 0.2
@@ -66,8 +66,8 @@ def sharp_normals(pos: np.ndarray, index: np.ndarray) -> np.ndarray:
 def find_sheets(pos: np.ndarray, normal: np.ndarray, neighbors: np.ndarray) -> Sheets:
     """Signs spread along the spanning tree of the surest `neighbors [N, k]` of distinct points (Hoppe et al., 1992)."""
     size = len(pos)
-    climb = np.abs(np.vecdot(_directions(pos[:, None], pos[neighbors]), normal[:, None])).mean(1)
-    here, there, doubt = _surest_edges(pos, normal, neighbors)
+    climb, doubts = _doubts(pos, normal, neighbors)
+    here, there, doubt = _surest_edges(neighbors, doubts)
     reverse, piece = spread_signs(here, there, _agreement(pos, normal, here, there) < 0, size)
     normal = np.where(reverse[:, None], -normal, normal)
 
@@ -107,15 +107,21 @@ def components(a: np.ndarray, b: np.ndarray, size: int) -> np.ndarray:
     return csgraph.connected_components(coo_array((np.ones(len(a)), (a, b)), (size, size)).tocsr(), directed=False)[1]
 
 
-def _surest_edges(pos: np.ndarray, normal: np.ndarray, neighbors: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The ends and doubts of a minimum spanning forest's edges. A step along a normal may cross a thin sheet."""
-    here = np.arange(len(pos), dtype=np.int32).repeat(neighbors.shape[1])
-    there = neighbors.ravel().astype(np.int32)
-    step, own, other = _directions(pos[here], pos[there]), normal[here], normal[there]
+def _doubts(pos: np.ndarray, normal: np.ndarray, neighbors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's mean climb `[N]`, and each step's doubt `[N, k]`. A step along a normal may cross a thin sheet."""
+    step, own, other = _directions(pos[:, None], pos.take(neighbors, 0)), normal[:, None], normal.take(neighbors, 0)
+    climb = np.abs(np.vecdot(step, own))
     turn = 1 - np.abs(np.vecdot(own, other))
-    climb = np.abs(np.vecdot(step, own)) + np.abs(np.vecdot(step, other))
-    doubt = turn + climb + 0.001  # SciPy takes a weight of zero for no edge.
-    forest = csgraph.minimum_spanning_tree(coo_array((doubt, (here, there)), (len(pos), len(pos))).tocsr()).tocoo()
+    doubt = turn + (climb + np.abs(np.vecdot(step, other))) + 0.001  # SciPy takes a weight of zero for no edge.
+    return climb.mean(1), doubt
+
+
+def _surest_edges(neighbors: np.ndarray, doubt: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The ends and doubts of a minimum spanning forest's edges."""
+    size, k = neighbors.shape
+    ends = np.arange(size, dtype=np.int32).repeat(k), neighbors.ravel().astype(np.int32)
+    graph = coo_array((doubt.ravel(), ends), (size, size)).tocsr()
+    forest = csgraph.minimum_spanning_tree(triu(graph.maximum(graph.T))).tocoo()  # Each edge is then sorted once.
     return forest.row, forest.col, forest.data
 
 

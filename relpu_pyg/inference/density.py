@@ -63,10 +63,10 @@ def measure_chords(chords: np.ndarray, around: np.ndarray, area_each: float | No
 def measure_fans(foot: np.ndarray, axis: np.ndarray, area_each: float | None, max_gap: float | None) -> Measures:
     """Of the points' places on the surface and the normals there. Without `area_each`, nothing is due."""
     fans = find_fans(foot, axis.astype(float), max_gap)
-    index = ops.knn(torch.from_numpy(foot), REGION_NEIGHBORS).index.numpy()
+    index = ops.knn(torch.from_numpy(foot), REGION_NEIGHBORS).index
 
     def regional(values: np.ndarray) -> np.ndarray:
-        return values[index].mean(1)[index].mean(1)
+        return ops.regional_mean(torch.from_numpy(values), index).numpy()
 
     area = fans.sum(fans.area)
     around = regional(area).clip(fans.spacing**2 / 100)  # A lone point has none, and shares are divided by this.

@@ -13,6 +13,7 @@ from relpu_pyg._atomic import remove_abandoned
 from relpu_pyg.inference.files import is_sweep, upsample_file
 from relpu_pyg.inference.networks import Networks
 from relpu_pyg.inference.pairing import pair_files
+from relpu_pyg.inference.placement import default_tile_points
 from relpu_pyg.inference.record import Record
 from relpu_pyg.inference.request import Request
 from relpu_pyg.inference.workers import MAX_FRAMES, Workers, side_by_side
@@ -20,6 +21,8 @@ from relpu_pyg.models import ReLPU
 
 #: A larger file is no single sweep, and may take too much memory to have several under way.
 FRAME_BYTES = 20_000_000
+#: What a recipe says for tiles of the default size, so that a job resumes in another release or on another device.
+RECORDED_TILE_POINTS = 32_768
 
 
 @dataclass
@@ -110,6 +113,9 @@ def _recipe(request: Request, layout: io.Layout | None, *models: ReLPU | None) -
     for later_option in ("interpolate", "sensor", "beams", "spacing", "density", "max_gap", "classes", "confidence"):
         if not options[later_option]:
             del options[later_option]
+    device = next(next(filter(None, models)).parameters()).device
+    if request.tile_points == default_tile_points(device):
+        options["tile_points"] = RECORDED_TILE_POINTS
     if layout:
         options["columns"] = layout.names
     digest = hashlib.sha256()

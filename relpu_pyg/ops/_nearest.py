@@ -65,7 +65,7 @@ def _by_leaf(tree: tuple[Array, ...], query: Array, own: bool) -> Array:
 
 @kernel(nogil=True)
 def _sort(box: Array, query: Array, axis: Array, wall: Array, leaf_of: Array, first: Array, order: Array) -> None:
-    """A counting sort into `order`. A node's children meet at a `wall` on an `axis`; a leaf's queries start at `first`."""
+    """A counting sort. A node's children meet at a `wall` on an `axis`, and a leaf's queries start at `first`."""
     leaves = len(axis)
     for node in range(1, leaves):
         for d in range(3):  # The children are apart along the axis that they were split on.

@@ -8,6 +8,7 @@ from torch_geometric.utils import degree
 from relpu_pyg import ops
 from relpu_pyg.nn.dense import LayerNorm, Linear
 from relpu_pyg.nn.linear import reset_children
+from relpu_pyg.ops.blocks import join_blocks
 from relpu_pyg.ops.messages import GATES, can_fuse, pool_messages
 
 #: The spread of the first weights on a geometric code. It is above torch's, so that geometry leads from the start.
@@ -50,9 +51,9 @@ class SurfaceConv(MessagePassing):
         nn.init.normal_(self.edge.weight, std=CODE_WEIGHT_STD)
         nn.init.normal_(self.gate.weight, std=CODE_WEIGHT_STD)
 
-    def sources(self, x: Tensor) -> Tensor:
+    def sources(self, *blocks: Tensor) -> Tensor:
         """U x, for all nodes."""
-        return self.source(self.norm(x))
+        return join_blocks([self.source(self.norm(x)) for x in blocks])
 
     def forward(
         self, x: Tensor, u: Tensor, index: Tensor, code: Tensor, weight: Tensor | None = None

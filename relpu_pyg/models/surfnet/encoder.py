@@ -52,15 +52,15 @@ class SurfEncoder(Encoder):
             return self._on_edges(x, pos, frame, graph.spacing, as_graph(edge_index))
 
         blocks = row_blocks(pos)
-        codes = [
-            _edge_code(graph.offset[:, rows], frame[..., rows, None], ops.Taken(frame, graph.index[rows]))
-            for rows in blocks
-        ]
+        parts = [x[rows] for rows in blocks]
         for conv in self.convs:
-            sources = cast(SurfaceConv, conv).sources(x)
-            parts = [conv(x[rows], sources, graph.index[rows], code) for rows, code in zip(blocks, codes, strict=True)]
-            x = join_blocks([features for features, _ in parts])
-        return x
+            sources = cast(SurfaceConv, conv).sources(*parts)
+            for number, rows in enumerate(blocks):
+                index = graph.index[rows]
+                # To work the code out again is quicker than to keep it for the next layer.
+                code = _edge_code(graph.offset[:, rows], frame[..., rows, None], ops.Taken(frame, index))
+                parts[number], _ = conv(parts[number], sources, index, code)
+        return join_blocks(parts)
 
     def _on_edges(self, x: Tensor, pos: Tensor, frame: Tensor, spacing: Tensor, graph: Graph) -> Tensor:
         edge_index = ops.to_edge_index(graph.index) if isinstance(graph, FixedDegreeGraph) else graph

@@ -4,6 +4,7 @@ Lengths are in spacings. The numbers here set the range and the starting value o
 weights depend on every one of them.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -72,12 +73,15 @@ class QuadricFit(nn.Module):
         nn.init.zeros_(self.head.weight)  # It starts as ordinary moving least squares.
         nn.init.zeros_(self.head.bias)
 
-    def forward(self, x: Tensor, graph: Neighborhood, fit: Fit) -> tuple[Tensor, Fit]:
-        """The next features `[N, C]` and the next fit."""
-        sources = self.conv.sources(x)
+    def forward(self, blocks: Sequence[Tensor], graph: Neighborhood, fit: Fit) -> tuple[Sequence[Tensor], Fit]:
+        """The next features `[N, C]`, which stay cut into their `row_blocks`, and the next fit."""
+        sources = self.conv.sources(*blocks)
         planes = torch.cat([fit.frame[2], fit.quadric[:1]])  # [4, N]: a normal, and a height along it.
-        parts = [self._refit(x[rows], graph.at(rows), fit.at(rows), sources, planes) for rows in row_blocks(x)]
-        return join_blocks([features for features, _ in parts]), Fit.join([refit for _, refit in parts])
+        parts = [
+            self._refit(x, graph.at(rows), fit.at(rows), sources, planes)
+            for x, rows in zip(blocks, row_blocks(sources), strict=True)
+        ]
+        return [features for features, _ in parts], Fit.join([refit for _, refit in parts])
 
     def _refit(self, x: Tensor, graph: Neighborhood, fit: Fit, sources: Tensor, planes: Tensor) -> tuple[Tensor, Fit]:
         """One block of points. `sources` and `planes` are those of all points."""

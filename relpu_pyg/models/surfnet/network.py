@@ -204,14 +204,15 @@ class SurfNet(Backbone):
         x, graph, frame, slabs = encode(
             views, neighborhood(views.pos, views.batch, self.k, self.fuse.weight.dtype, found)
         )
-        x = self.fuse(x)
-        fit = Fit(frame, quadric=x.new_zeros(6, len(x)))
+        blocks = row_blocks(x)
+        x = [self.fuse(x[rows]) for rows in blocks]
+        fit = Fit(frame, quadric=frame.new_zeros(6, len(views.pos)))
         fits = []
         for layer in self.fits:
             x, fit = layer(x, graph, fit)
             fits.append(fit)
         quadric = fit.quadric.T
-        parts = zip(*(self._read_out(x[rows], quadric[rows]) for rows in row_blocks(x)), strict=True)
+        parts = zip(*(self._read_out(part, quadric[rows]) for part, rows in zip(x, blocks, strict=True)), strict=True)
         cell, anchor, *noise = map(join_blocks, parts)
         surfels = Surfels(views.pos, graph.spacing, fit.frame.permute(2, 0, 1), quadric, cell, slabs, anchor)
         return Estimate(surfels, fits, found.index[:, :AROUND_NEIGHBORS], noise[0][:, 0] if noise else None)
