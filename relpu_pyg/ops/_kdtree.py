@@ -33,10 +33,10 @@ def _partition(
         misplaced[count] = i
         count += np.uint64(is_under != (i < np.uint64(end)))
     for pair in range(count >> np.uint64(1)):
-        i, j = np.uint64(misplaced[pair]), np.uint64(misplaced[pair + (count >> np.uint64(1))])
+        a, b = np.uint64(misplaced[pair]), np.uint64(misplaced[pair + (count >> np.uint64(1))])
         for d in range(3):
-            xyz[d, i], xyz[d, j] = xyz[d, j], xyz[d, i]
-        rows[i], rows[j] = rows[j], rows[i]
+            xyz[d, a], xyz[d, b] = xyz[d, b], xyz[d, a]
+        rows[a], rows[b] = rows[b], rows[a]
     return end
 
 

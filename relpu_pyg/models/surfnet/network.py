@@ -201,11 +201,12 @@ class SurfNet(Backbone):
     def estimate(self, views: Views) -> Estimate:
         encode = self._encode_locally if self.encoder.mode == "baseline" else self._encode_with_segments
         found = ops.knn(views.pos, max(self.k, AROUND_NEIGHBORS), views.batch)
-        x, graph, frame, slabs = encode(
+        encoded, graph, frame, slabs = encode(
             views, neighborhood(views.pos, views.batch, self.k, self.fuse.weight.dtype, found)
         )
-        blocks = row_blocks(x)
-        x = [self.fuse(x[rows]) for rows in blocks]
+        blocks = row_blocks(encoded)
+        x = [self.fuse(encoded[rows]) for rows in blocks]
+        del encoded  # It is the largest tensor of a tile.
         fit = Fit(frame, quadric=frame.new_zeros(6, len(views.pos)))
         fits = []
         for layer in self.fits:

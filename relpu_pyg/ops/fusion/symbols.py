@@ -85,7 +85,7 @@ class Symbol:
     def __getitem__(self, key: Any) -> "Symbol":
         if isinstance(key, tuple) and key[0] is Ellipsis:
             _, columns = key
-            lanes = list(range(self.shape[-1])[columns])
+            lanes = list(range(*columns.indices(self.shape[-1])))
             return self.map(lambda builder, x: vectors.pick(builder, x, lanes), self)
         _check_leading(sum(part is not None for part in np.index_exp[key]) <= self.values.ndim - 2)
         return Symbol(self.builder, self.values[key])
