@@ -33,28 +33,29 @@ def repel(pos: Tensor, normal: Tensor, reach: Tensor, index: Tensor, steps: int,
     the plane of its `normal [M, 3]`. Points after the first M stay where they are.
     """
     moving = len(index)
+    unit = reach.amax().clamp(min=1e-18).view(1, 1)  # In this, the forces fit the normals' type at any scale.
+    limit = _mean_reach(reach[:moving, None], Taken(reach, index), unit, normal.dtype)
     now, velocity = pos.T[..., None], normal.new_zeros(3, 1, 1)
-    fixed, own_reach, normals = now[:, moving:], reach[:moving, None], normal.T[..., None]
-    limit = _mean_reach(own_reach, Taken(reach, index), normal.dtype)
+    fixed, normals = now[:, moving:], normal.T[..., None]
     for _ in range(steps):
-        now, velocity = _push(now[:, :moving], Taken(now[..., 0], index), limit, normals, velocity, law)
+        now, velocity = _push(now[:, :moving], Taken(now[..., 0], index), unit, limit, normals, velocity, law)
         now = torch.cat([now, fixed], 1) if moving < len(pos) else now
-    return now[:, :moving, 0].T - pos[:moving]
+    return (now[:, :moving, 0].T - pos[:moving]).contiguous()
 
 
 @fused
-def _mean_reach(own: Tensor, other: Tensor, dtype: torch.dtype) -> Tensor:
-    return ((own + other) / 2).to(dtype)
+def _mean_reach(own: Tensor, other: Tensor, unit: Tensor, dtype: torch.dtype) -> Tensor:
+    return ((own + other) * (0.5 / unit)).to(dtype)
 
 
 @fused
 def _push(
-    own: Tensor, other: Tensor, limit: Tensor, normal: Tensor, velocity: Tensor, law: Repulsion
+    own: Tensor, other: Tensor, unit: Tensor, limit: Tensor, normal: Tensor, velocity: Tensor, law: Repulsion
 ) -> tuple[Tensor, Tensor]:
     """The positions and velocities after one step. Only the positions need their full precision."""
-    away = (own - other).to(normal.dtype)
+    away = ((own - other) * (1 / unit)).to(normal.dtype)
     distance = away.square().sum(0).sqrt()
     push = (limit - distance).clamp(min=0) / (distance + law.core * limit + 1e-30)
     force = (away * push).sum(-1, keepdim=True)
     velocity = law.momentum * velocity + law.rate * (force - (force * normal).sum(0) * normal)
-    return own + velocity, velocity
+    return own + velocity * unit, velocity

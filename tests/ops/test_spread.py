@@ -33,6 +33,15 @@ def test_repel_follows_its_law_and_keeps_to_the_plane(moving):
     assert moved.norm(dim=1).mean() > 0.01 and (moved * normal).sum(1).abs().max() < 1e-12
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e60])
+def test_repel_holds_at_scales_beyond_the_normals_type(scale):
+    torch.manual_seed(0)
+    pos, normal = torch.rand(100, 3).double(), torch.nn.functional.normalize(torch.randn(100, 3))
+    index, reach, law = ops.knn(pos, 9).index[:, 1:], torch.full((100,), 0.3).double(), ops.Repulsion(0.45, 0.5, 0.5)
+    moved = ops.repel(scale * pos, normal, scale * reach, index, 3, law) / scale
+    torch.testing.assert_close(moved, ops.repel(pos, normal, reach, index, 3, law), rtol=0, atol=1e-6)
+
+
 def test_principal_axes_are_those_that_the_points_were_stretched_along():
     torch.manual_seed(0)
     axes = torch.linalg.qr(torch.randn(500, 3, 3).double()).Q

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from llvmlite import binding, ir
 from numba.core.cgutils import for_range_slice
+from numba.core.codegen import get_host_cpu_features
 from torch import Tensor
 
 from relpu_pyg.ops.fusion import vectors
@@ -121,7 +122,7 @@ def _compile(module: ir.Module) -> binding.ExecutionEngine:
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
     machine = target.create_target_machine(
-        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+        binding.get_host_cpu_name(), get_host_cpu_features(), jit=True
     )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()
