@@ -17,6 +17,8 @@ Array = np.ndarray
 LEAF_SIZE, SAMPLING_LEAF_SIZE = 16, 32
 #: About this many of a node's points choose the axis to split.
 AXIS_SAMPLES = 16
+#: A large odd factor, whose products have bits that look random.
+SCATTER = 0x2545F4914F6CDD1D
 
 
 @kernel(inline="always")
@@ -52,7 +54,10 @@ def _split(xyz: Array, rows: Array, scratch: Array, low: int, high: int, middle:
             axis, longest = d, most - least
     is_least = False
     while low < middle < high:
-        a, b, c = xyz[axis, low], xyz[axis, middle], xyz[axis, high - 1]
+        # The ends and the middle would be bad choices again and again, in the order of a scanner's rings.
+        scattered, size = (low * SCATTER + high) * SCATTER, high - low
+        a, b = xyz[axis, low + (scattered >> 8) % size], xyz[axis, low + (scattered >> 20) % size]
+        c = xyz[axis, low + (scattered >> 32) % size]
         pivot = max(min(a, b), min(max(a, b), c))
         end = _partition(xyz, rows, scratch, axis, low, high, pivot, is_least)
         if is_least and not low < end < middle:
