@@ -47,10 +47,9 @@ def upsample_file(
             return _write(target, sweep_job)
         if size:  # With these two options, the count is known only later.
             _check_space(target, first, size, size if request.area_each or request.classes else request.count(size))
+        parts, first = _flagged(chain([first], chunks), flag), first[np.arange(0)]  # Its points can then be freed.
         with _scratch(target, size) as scratch:
-            job = networks.surface_job(
-                _flagged(chain([first], chunks), flag), request, workers, scratch, label, progress
-            )
+            job = networks.surface_job(parts, request, workers, scratch, label, progress)
             if request.area_each or request.classes:
                 _check_space(target, first, 0, job.count)
             if request.area_each and progress:

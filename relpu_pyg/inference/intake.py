@@ -13,6 +13,8 @@ from relpu_pyg.io.partners import some_names
 
 #: float32 is kept if its grid is this many times finer than the new points' spacing.
 GRID_MARGIN = 50
+#: The points of a chunk that are worked on at once. The heap would keep what more took, while the tiles run.
+PIECE_POINTS = 65_536
 
 
 @dataclass
@@ -89,6 +91,10 @@ def warn_of_dropped(dropped: int, left: int, label: str) -> None:
         warnings.warn(f"{label}dropped {dropped:,} points that are not finite; {left:,} are left", stacklevel=2)
 
 
+def pieces(count: int) -> list[slice]:
+    return [slice(start, start + PIECE_POINTS) for start in range(0, count, PIECE_POINTS)]
+
+
 def take_in(
     chunks: Iterable[io.Cloud], store: TileStore, classes: Sequence[int] | None = None, keep_rows: bool = False
 ) -> Intake:
@@ -102,7 +108,8 @@ def take_in(
                     f"classes need a field `classification`; the fields are: {', '.join(chunk.fields) or 'none'}"
                 )
             intake = Intake(store, chunk[np.arange(0)], classes, keep_rows)
-        intake.add(number, chunk)
+        for rows in pieces(len(chunk)):
+            intake.add(number, chunk[rows])
     if intake is None:
         raise ValueError("there are no points")
     if intake.others and intake.others == intake.size + intake.aside:

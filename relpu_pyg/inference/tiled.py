@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from relpu_pyg.geometry.points import distinct_rows
 from relpu_pyg.geometry.screening import check_surface
-from relpu_pyg.inference.intake import Intake
+from relpu_pyg.inference.intake import Intake, pieces
 from relpu_pyg.inference.store import TileStore, join
 from relpu_pyg.inference.tiles import Tiling
 from relpu_pyg.inference.workers import Workers
@@ -34,8 +34,8 @@ class TiledCloud:
     ) -> None:
         self.intake, self.tiling, self.workers, self.scratch, self.label = intake, tiling, workers, scratch, label
         self.points = self.new_store()
-        for chunk in intake.chunks:
-            points = chunk.compress(chunk["surface"])
+        for piece in (chunk[rows] for chunk in intake.chunks for rows in pieces(len(chunk))):
+            points = piece.compress(piece["surface"])
             points["pos"] *= intake.scale
             points["cell"] = tiling.assign(points["pos"])
             for tile, rows in tiling.split(points["cell"]):

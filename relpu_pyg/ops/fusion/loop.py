@@ -121,9 +121,7 @@ def _compile(module: ir.Module) -> binding.ExecutionEngine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     target = binding.Target.from_triple(binding.get_process_triple())
-    machine = target.create_target_machine(
-        binding.get_host_cpu_name(), get_host_cpu_features(), jit=True
-    )
+    machine = target.create_target_machine(binding.get_host_cpu_name(), get_host_cpu_features(), jit=True)
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()
     return engine
