@@ -108,7 +108,11 @@ def training_step(name: str, folder: Path, plain: bool = False) -> Callable[[], 
 
 def arithmetic_floor(folder: Path) -> Callable[[], Any]:
     """One large matrix product with as many multiply-adds as all those of an upsampling."""
-    with patch("relpu_pyg.models.surfnet.conv.can_fuse", return_value=False), FlopCounterMode(display=False) as counter:
+    with (
+        patch("relpu_pyg.models.surfnet.conv.can_fuse", return_value=False),  # The counter sees only torch's products.
+        patch("relpu_pyg.ops.linear._ONEDNN", None),
+        FlopCounterMode(display=False) as counter,
+    ):
         upsample(cloud("even", 2048), device="cpu")
     a, b = torch.rand(counter.get_total_flops() // (2 * 512**2), 512), torch.rand(512, 512)
     return partial(torch.mm, a, b, out=torch.empty_like(a))

@@ -14,6 +14,8 @@ from typing import Any
 from numba import njit
 from numba.core.caching import FunctionCache
 
+from relpu_pyg._atomic import atomic_path
+
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """`numba.njit(**options)`, cached on disk if there is a place that can be written to."""
@@ -25,6 +27,22 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         return dispatcher
 
     return compile_lazily
+
+
+def cached_code(source: str, compile_source: Callable[[], bytes]) -> bytes:
+    """Machine code from elsewhere than numba, kept beside numba's own under a digest of its `source`."""
+    with suppress(RuntimeError, OSError):  # There is no place that can be written to.
+        path = _cache_folder() / f"{hashlib.sha256(source.encode()).hexdigest()}.o"
+        if not path.exists():
+            with atomic_path(path) as scratch:
+                scratch.write_bytes(compile_source())
+        return path.read_bytes()
+    return compile_source()
+
+
+@cache
+def _cache_folder() -> Path:
+    return Path(FunctionCache(kernel).cache_path)
 
 
 class _SourceCache(FunctionCache):

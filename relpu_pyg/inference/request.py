@@ -14,7 +14,7 @@ MAX_RATIO = 1024
 MAX_POINTS = 4_000_000_000
 MAX_BEAMS = 1024
 #: A tile of this size takes about 250 MB on each thread. Twice the size has less halo, and saves about 5% of the time.
-TILE_POINTS = 49_152
+TILE_POINTS = 51_200
 #: A smaller tile would be mostly halo.
 MIN_TILE_POINTS = 1024
 

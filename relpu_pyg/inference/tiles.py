@@ -37,7 +37,9 @@ class Tiling:
     def __init__(self, seeds: np.ndarray, size: int, load: np.ndarray | None = None, links: int = LINKS) -> None:
         rows = distinct_rows(seeds)
         seeds, load = seeds[rows], np.ones(len(rows)) if load is None else load[rows]
-        groups = _bisect(seeds, load, np.arange(len(seeds)), math.ceil(load.sum() * CELL_POINTS / size))
+        parts = math.ceil(load.sum() * CELL_POINTS / size)
+        parts += parts > 1 and parts % 2  # An odd one would leave a thread idle.
+        groups = _bisect(seeds, load, np.arange(len(seeds)), parts)
         self.links = min(links, len(seeds))
         #: Tile t has the cells from `ends[t]` up to `ends[t + 1]`.
         self.ends = np.cumsum([0, *map(len, groups)])

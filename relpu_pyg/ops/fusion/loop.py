@@ -16,6 +16,7 @@ from numba.core.cgutils import for_range_slice
 from numba.core.codegen import get_host_cpu_features
 from torch import Tensor
 
+from relpu_pyg._jit import cached_code
 from relpu_pyg.ops.fusion import vectors
 from relpu_pyg.ops.fusion.symbols import ELEMENTS, Symbol
 from relpu_pyg.ops.fusion.vectors import INT64
@@ -120,8 +121,13 @@ class _Row:
 def _compile(module: ir.Module) -> binding.ExecutionEngine:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    target = binding.Target.from_triple(binding.get_process_triple())
-    machine = target.create_target_machine(binding.get_host_cpu_name(), get_host_cpu_features(), jit=True)
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+    module.triple, processor = binding.get_process_triple(), (binding.get_host_cpu_name(), get_host_cpu_features())
+    machine = binding.Target.from_triple(module.triple).create_target_machine(*processor, jit=True)
+    module.data_layout = str(machine.target_data)
+    source = str(module)
+    key = repr((source, processor, binding.llvm_version_info))
+    code = cached_code(key, lambda: machine.emit_object(binding.parse_assembly(source)))
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
     return engine
