@@ -95,10 +95,8 @@ def _fill(pos: Array, leaf_size: int, xyz: Array, rows: Array, span: Array, box:
         for d in range(3):
             least, most = np.inf, -np.inf
             if node < leaves:
-                least, most = (
-                    min(box[2 * node, d], box[2 * node + 1, d]),
-                    max(box[2 * node, d + 3], box[2 * node + 1, d + 3]),
-                )
+                least = min(box[2 * node, d], box[2 * node + 1, d])
+                most = max(box[2 * node, d + 3], box[2 * node + 1, d + 3])
             else:
                 for i in range(np.uint64(span[node, 0]), np.uint64(span[node, 1])):
                     least, most = min(least, xyz[d, i]), max(most, xyz[d, i])

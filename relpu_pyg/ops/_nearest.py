@@ -57,9 +57,8 @@ def _by_leaf(tree: tuple[Array, ...], query: Array, own: bool) -> Array:
         return rows
     leaves = len(span) // 2
     order, leaf_of = np.empty(len(query), np.int64), np.ones(len(query), np.uint64)
-    _sort(
-        box, query, np.zeros(leaves, np.uint64), np.empty(leaves), leaf_of, np.zeros(2 * leaves + 1, np.uint64), order
-    )
+    axis, wall, first = np.zeros(leaves, np.uint64), np.empty(leaves), np.zeros(2 * leaves + 1, np.uint64)
+    _sort(box, query, axis, wall, leaf_of, first, order)
     return order
 
 

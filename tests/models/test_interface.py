@@ -76,6 +76,14 @@ def test_forward_and_scoring_take_the_users_path_on_duplicates_and_strays(sphere
     assert score_method(network_method(model), [Shape("ball", pos, dense, None)])["ball"]["cd_raw"] == 0
 
 
+@pytest.mark.parametrize("options", [{}, {"spacing": 0.05, "confidence": True}])
+def test_a_callers_autocast_changes_nothing(sphere, options):
+    cloud = io.Cloud(sphere(400))
+    with torch.autocast("cpu"):
+        within = upsample(cloud, model="relpu-surfnet-fast", **options)
+    assert np.array_equal(within.pos, upsample(cloud, model="relpu-surfnet-fast", **options).pos)
+
+
 def test_an_installed_backbone_reaches_the_command(tmp_path, monkeypatch, sphere):
     source = """
         import torch

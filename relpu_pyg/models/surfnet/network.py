@@ -54,6 +54,11 @@ class Estimate(NamedTuple):
     noise: Tensor | None
 
 
+def _without_autocast(pos: Tensor) -> torch.autocast:
+    """bfloat16 would round the fits by as much as their error, and the fused messages leave it little to gain."""
+    return torch.autocast(pos.device.type, enabled=False)
+
+
 @register_backbone("surfnet")
 class SurfNet(Backbone):
     """Reads whole clouds of any size, in any units, at a linear cost, and gives any number of points.
@@ -145,7 +150,8 @@ class SurfNet(Backbone):
         return (sizes // self.k).clamp(1, self.num_segments)
 
     def describe_tile(self, views: Views) -> Cells:
-        surfels, _, index, noise = self.estimate(views)
+        with _without_autocast(views.pos):
+            surfels, _, index, noise = self.estimate(views)
         area = surfels.cell_area().detach()
         features = surfels._asdict()
         del features["pos"]  # The tile has those.
@@ -154,18 +160,21 @@ class SurfNet(Backbone):
 
     def fill_tile(self, tile: Tile, network: Network) -> Tensor:
         """The halo gets its children too, exactly as in its own tile, so that those along a seam make room."""
-        return self._spread(Surfels.of(tile.pos, tile.features), tile)
+        with _without_autocast(tile.pos):
+            return self._spread(Surfels.of(tile.pos, tile.features), tile)
 
     def project_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> tuple[Tensor, Tensor]:
         surfels = Surfels.of(pos, features)
-        projected, normal, nearest = self.project.in_blocks(surfels, query)
+        with _without_autocast(pos):
+            projected, normal, nearest = self.project.in_blocks(surfels, query)
         along_normal = normal * ((projected - query) * normal).sum(1, keepdim=True)  # Or borders would draw in.
         return surfels.confine(query + along_normal, nearest), normal
 
     def judge_tile(self, pos: Tensor, features: Mapping[str, Tensor], query: Tensor) -> Tensor:
         surfels = Surfels.of(pos, features)
         anchors = self.project.anchors(surfels, query)
-        logits = [self.project.logit(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)]
+        with _without_autocast(pos):
+            logits = [self.project.logit(surfels, query[rows], anchors[rows]) for rows in row_blocks(query)]
         return join_blocks(logits).sigmoid()
 
     @property
@@ -174,8 +183,7 @@ class SurfNet(Backbone):
 
     def loss(self, views: Views, data: Data) -> dict[str, Tensor]:
         """Needs `target_normal` too, and clouds scaled so that each target sample stands for unit area."""
-        # bfloat16 would round the fits by as much as their error, and the fused messages leave it little to gain.
-        with torch.autocast(views.pos.device.type, enabled=False):
+        with _without_autocast(views.pos):
             surfels, fits, _, noise = self.estimate(views)
             return objective(surfels, fits, noise, views.batch, data, self.project, self._fill_clouds)
 
@@ -213,8 +221,8 @@ class SurfNet(Backbone):
             x, fit = layer(x, graph, fit)
             fits.append(fit)
         quadric = fit.quadric.T
-        parts = zip(*(self._read_out(part, quadric[rows]) for part, rows in zip(x, blocks, strict=True)), strict=True)
-        cell, anchor, *noise = map(join_blocks, parts)
+        parts = [self._read_out(part, quadric[rows]) for part, rows in zip(x, blocks, strict=True)]
+        cell, anchor, *noise = map(join_blocks, zip(*parts, strict=True))
         surfels = Surfels(views.pos, graph.spacing, fit.frame.permute(2, 0, 1), quadric, cell, slabs, anchor)
         return Estimate(surfels, fits, found.index[:, :AROUND_NEIGHBORS], noise[0][:, 0] if noise else None)
 
