@@ -38,7 +38,8 @@ class Tiling:
         rows = distinct_rows(seeds)
         seeds, load = seeds[rows], np.ones(len(rows)) if load is None else load[rows]
         parts = math.ceil(load.sum() * CELL_POINTS / size)
-        parts += parts > 1 and parts % 2  # An odd one would leave a thread idle.
+        if parts > 1:
+            parts += parts % 2  # An odd one would leave a thread idle.
         groups = _bisect(seeds, load, np.arange(len(seeds)), parts)
         self.links = min(links, len(seeds))
         #: Tile t has the cells from `ends[t]` up to `ends[t + 1]`.

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from relpu_pyg import ops
 from relpu_pyg.nn.conv.base import GraphLayer
+from relpu_pyg.nn.dense import Linear
 from relpu_pyg.nn.graph import FixedDegreeGraph
 from relpu_pyg.ops.blocks import join_blocks, row_blocks
-from relpu_pyg.ops.linear import linear
 
 
 def ring_beside(batch: Tensor, offset: int) -> Tensor:
@@ -43,12 +43,12 @@ class RayConv(GraphLayer):
     def __init__(self, in_channels: int, out_channels: int, directions: int) -> None:
         super().__init__("sum")
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.linear = nn.Linear(directions * in_channels, out_channels)
+        self.linear = Linear(directions * in_channels, out_channels)
 
     def forward(self, x: Tensor, edge_index: FixedDegreeGraph | Tensor, direction: Tensor | None = None) -> Tensor:
         if isinstance(edge_index, FixedDegreeGraph):
             blocks = (ops.gather(x, edge_index.index[rows]).flatten(1) for rows in row_blocks(edge_index.index))
-            return join_blocks([linear(block, self.linear.weight, self.linear.bias) for block in blocks])
+            return join_blocks([self.linear(block) for block in blocks])
         return self.propagate(edge_index, x=x, direction=direction) + self.linear.bias
 
     def message(self, x_j: Tensor, direction: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from relpu_pyg.models.raynet.loss import Guesses, ray_losses
 from relpu_pyg.models.rays import Hits, NewRings, Rays
 from relpu_pyg.models.registry import register_backbone
 from relpu_pyg.models.views import Views
+from relpu_pyg.nn.dense import Linear
 from relpu_pyg.ops.linear import linear
 
 #: A unit of output corrects a candidate's log reach by the first, plus the second times the jump across the gap.
@@ -44,9 +45,9 @@ class RayNet(SweepBackbone):
         self.num_segments = num_segments
         self.encoder = wrap(lambda: RayEncoder(channels, depth))
         self.sides = nn.Linear(self.encoder.out_channels, 2 * hidden)  # As the ring below a gap, and as that above.
-        self.gap = nn.Linear(hidden, hidden)
+        self.gap = Linear(hidden, hidden)
         self.ray = nn.Linear(FEATURES, hidden, bias=False)
-        self.mix = nn.Linear(hidden, hidden)
+        self.mix = Linear(hidden, hidden, relu=True)
         self.head = nn.Linear(hidden, 2 * CANDIDATES + 1)
         self.mixture = nn.Linear(hidden, 2 * CANDIDATES)  # Only training reads it.
         self.encoder.feeds(self.sides)
@@ -71,13 +72,13 @@ class RayNet(SweepBackbone):
             depths, of_rays = candidates(sides, block)
             x = self._gaps(features, below).index_select(0, gap).flatten(0, 1)
             x = x.add_(self.ray(of_rays.flatten(1).T)).relu_()
-            yield linear(x, self.mix.weight, self.mix.bias, relu=True), depths, sides
+            yield self.mix(x), depths, sides
 
     def _gaps(self, features: Tensor, below: Tensor) -> Tensor:
         """Features `[G, W, hidden]` of the gaps above the rings `below [G]`."""
         both = torch.cat([features.index_select(0, below), features.index_select(0, below + 1)], 2)
         weight, bias = torch.cat(self.sides.weight.chunk(2), 1), self.sides.bias.view(2, -1).sum(0)
-        return linear(linear(both, weight, bias, relu=True), self.gap.weight, self.gap.bias)
+        return self.gap(linear(both, weight, bias, relu=True))
 
     def _encode(self, nodes: Tensor, rays: Rays) -> Tensor:
         """Both encoders' features `[R, W, C]`."""

@@ -55,7 +55,7 @@ def _penalty(excess: Tensor) -> Tensor:
 def _capped(matter: Surface, owner: Tensor, pos: Tensor, batch: Tensor, spacing: Tensor) -> Surface:
     """Areas mean little in a volume or on a wire. These keep the new points there from pushing each other far out."""
     area = scatter(matter.area, owner, dim_size=len(pos))
-    around = ops.gather(area, ops.knn(pos, DENSITY_NEIGHBORS, batch).index).mean(1)
+    around = ops.neighbor_mean(area, ops.knn(pos, DENSITY_NEIGHBORS, batch).index)
     return matter._replace(area=matter.area * (MAX_AREA * spacing.square() / around).clamp(max=1)[owner])
 
 
