@@ -19,6 +19,8 @@ from relpu_pyg.ops.steps import is_traced, non_differentiable
 FEW_CLOUDS = 8
 #: More candidates than this for each query do not fit in a GPU's registers.
 TRITON_NEIGHBORS = 64
+#: Measuring and selecting one pair takes about as long as this many steps of the tree's insertion.
+PAIR_STEPS = 16
 
 
 class Neighbors(NamedTuple):
@@ -87,9 +89,17 @@ def _search(x: Tensor, k: int, batch: Tensor | None, query: Tensor | None, query
         from relpu_pyg.ops import _cluster
 
         return Neighbors(*_cluster.knn(x, k, ptr, query, query_ptr, own))
-    if x.shape[1] == 3:
-        return _knn_tree(x, k, ptr, query, query_ptr, own)
-    return _knn(x, k, ptr, query, query_ptr, own, select_on_host if x.is_cpu else _select)
+    if x.shape[1] != 3:
+        return _knn(x, k, ptr, query, query_ptr, own, select_on_host if x.is_cpu else _select)
+    if not own and _are_few_large_patches(len(x), len(query), k):
+        index, sq_distance = _knn(x.double(), k, ptr, query.double(), query_ptr, own)
+        return Neighbors(index, sq_distance.to(x.dtype))
+    return _knn_tree(x, k, ptr, query, query_ptr, own)
+
+
+def _are_few_large_patches(points: int, queries: int, k: int) -> bool:
+    """Whether all pairs are quicker than the tree, which spends k steps on each point that it takes for a patch."""
+    return PAIR_STEPS * queries * points < k * min(points, queries * k)
 
 
 def _device_search(x: Tensor, k: int) -> Callable[..., tuple[Tensor, Tensor]] | None:

@@ -43,13 +43,36 @@ def test_set_abstraction_is_pygs(graph):
     assert_close(conv(x, pos, pos[:100], index[:100]), reference((x, None), (pos, pos[:100]), edges))
 
 
-def test_dense_edge_conv(graph):
+@pytest.mark.parametrize("fused", [True, False], ids=["kernel", "torch"])
+@pytest.mark.parametrize("growth", [4, 16, 21])
+def test_dense_edge_conv_and_its_gradients(graph, growth, fused, monkeypatch):
+    if not fused:
+        monkeypatch.setattr("relpu_pyg.nn.conv.edge.can_fuse", lambda source: False)
     x, _, index, training = graph
-    conv, own = nn.DenseEdgeConv(6, 4).train(training), centers(x)
+    index[:, -1] = index[:, 1]  # A maximum that two edges hold still counts once.
+    x = x.double().requires_grad_()
+    conv, own = nn.DenseEdgeConv(6, growth).double().train(training), centers(x)
     e1 = conv.lin1(torch.cat([own, x[index] - own], 2)).relu()
     e2 = conv.lin2(torch.cat([own, e1], 2)).relu()
     e3 = conv.lin3(torch.cat([own, e2, e1], 2))
-    assert_close(conv(x, index), torch.cat([e3, e2, e1, own], 2).amax(1))
+    found, expected = conv(x, index), torch.cat([e3, e2, e1, own], 2).amax(1)
+    assert_close(found, expected)
+    inputs, upstream = [x, *conv.parameters()], torch.randn_like(found)
+    assert_close(torch.autograd.grad(found, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
+
+
+@pytest.mark.parametrize("row", [-1, N])
+def test_dense_edge_conv_refuses_a_neighbour_that_is_not_there(graph, row):
+    x, _, index, _ = graph
+    index[5, 2] = row
+    with pytest.raises(IndexError):
+        nn.DenseEdgeConv(6, 4)(x, index)
+
+
+@pytest.mark.parametrize("shape", [(N - 1, K), (N + 1, K), (N, 0)])
+def test_dense_edge_conv_needs_neighbours_for_each_node(shape):
+    with pytest.raises(ValueError, match=f"each of {N} nodes"):
+        nn.DenseEdgeConv(6, 4)(torch.zeros(N, 6), torch.zeros(shape, dtype=torch.long))
 
 
 def test_dense_gcn_conv(graph):

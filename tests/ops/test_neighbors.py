@@ -38,6 +38,15 @@ def test_knn_and_its_reference_match_scipy_on_ragged_batches(device, width, k):
     check(_knn(x, k, ptr, x, ptr, own=True), x, batch, x, batch, k)
 
 
+@pytest.mark.parametrize("sizes", [[3000], [1500, 40, 1200]])
+def test_a_few_large_patches_match_scipy(sizes):
+    x, batch = ragged(sizes, 3, 0)
+    query, query_batch = ragged([3] * len(sizes), 3, 1)
+    found = ops.knn(x, 1024, batch, query, query_batch)
+    check(found, x, batch, query, query_batch, 1024)
+    assert found.sq_distance.dtype == x.dtype
+
+
 @pytest.mark.parametrize("pairs", [20_000, _boxes.PAIRS])
 @pytest.mark.parametrize("k", [1, 7, 130])
 def test_an_accelerators_search_matches_scipy_among_duplicates_and_small_clouds(monkeypatch, pairs, k):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from relpu_pyg.nn.conv.base import GraphLayer
 from relpu_pyg.nn.graph import FixedDegreeGraph, Graph, as_graph
 from relpu_pyg.nn.linear import SplitLinear
+from relpu_pyg.ops.dense_edges import can_fuse, dense_edge_max
 
 
 class LinearEdgeConv(GraphLayer):
@@ -79,9 +80,20 @@ class DenseEdgeConv(GraphLayer):
             return torch.cat([e3_of_edge, e2, e1], 2)
 
         source, center1 = self.lin1.edge_terms(x)
-        pooled = self.pool_messages(messages, index, source, center1, self.lin2.part(0, x))
-        e3 = pooled[:, : self.growth] + self.lin3.part(0, x)
-        return torch.cat([e3, pooled[:, self.growth :], x], 1)
+        center2, center3 = self.lin2.part(0, x), self.lin3.part(0, x)
+        if can_fuse(source):
+            centers = torch.stack([center1, center2, center3], 1)
+            e1, e2, e3 = dense_edge_max(source, centers, self._between_layers(), index).unbind(1)
+            return torch.cat([e3, e2, e1, x], 1)
+        pooled = self.pool_messages(messages, index, source, center1, center2)
+        return torch.cat([pooled[:, : self.growth] + center3, pooled[:, self.growth :], x], 1)
+
+    def _between_layers(self) -> Tensor:
+        """`[3, 3, growth, growth]`, in which `[b, a]` is the map from layer a to the later layer b."""
+        weights = self.lin2.weight.new_zeros(3, 3, self.growth, self.growth)
+        weights[1, 0] = self.lin2.weight[:, self.in_channels :].T
+        weights[2, 1], weights[2, 0] = self.lin3.weight[:, self.in_channels :].T.chunk(2)
+        return weights
 
 
 class DenseGCNConv(GraphLayer):
