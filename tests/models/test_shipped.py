@@ -21,6 +21,7 @@ CEILINGS = {
     "relpu-pugcn": (1.55, 54),
     "plain-pucrn": (1.3, 52),
     "relpu-pucrn": (1.3, 50),
+    "plain-dispu": (1.2, 48),
     "relpu-dispu": (1.25, 52),
     "plain-punet": (6.1, 64),
     "relpu-punet": (5.9, 66),
