@@ -1,4 +1,4 @@
-"""Densely connected layers on each edge, and their maximum over each node's edges, in one pass on the CPU."""
+"""Densely connected layers on each edge, and their maximum over each node's edges, which a CPU takes in one pass."""
 
 from typing import Any
 
@@ -10,56 +10,73 @@ from torch.nn.functional import pad
 from relpu_pyg._jit import kernel
 from relpu_pyg.ops._simd import SIMD_WIDTH, add_product, add_scaled, greater, load, masked, store
 from relpu_pyg.ops._threads import in_threads
+from relpu_pyg.ops.backends import uses
+from relpu_pyg.ops.neighbors import gather
 from relpu_pyg.ops.steps import is_traced
 
 Array = np.ndarray
+#: Fewer nodes than this take less time than handing them to another thread does.
+NODES_PER_THREAD = 512
 
 
 def can_fuse(source: Tensor) -> bool:
     """Whether `dense_edge_max` has a kernel for these features."""
-    return not is_traced() and source.is_cpu and source.dtype in (torch.float32, torch.float64)
+    if is_traced() or uses("torch_scatter"):
+        return False
+    return source.is_cpu and source.dtype in (torch.float32, torch.float64)
+
+
+def dense_messages(neighbors: Tensor, centers: Tensor, weights: Tensor) -> Tensor:
+    """Each of L layers' messages h, `[N, k, L * C]`, from `neighbors [N, k, C]` and `centers [N, L, C]`.
+
+    Layer 0 is its centre plus the neighbour. Layer b is its centre plus `h[a] @ weights[b, a]` for each earlier layer
+    a, with `weights [L, L, C, C]`. All but the last end in a ReLU.
+    """
+    messages: list[Tensor] = []
+    for layer, center in enumerate(centers.unbind(1)):
+        terms = [h @ weights[layer, earlier] for earlier, h in enumerate(messages)] or [neighbors]
+        message = sum(terms, center[:, None])
+        messages.append(message.relu_() if layer < centers.shape[1] - 1 else message)
+    return torch.cat(messages, 2)
 
 
 def dense_edge_max(source: Tensor, centers: Tensor, weights: Tensor, index: Tensor) -> Tensor:
-    """The maximum over j of each of L layers' messages h_ij, `[N, L, C]`. The messages are never stored.
-
-    Layer 0 is `centers[i, 0] + source[j]`. Layer b is `centers[i, b]` plus `h[a] @ weights[b, a]` for each earlier
-    layer a. All but the last end in a ReLU. `source` is `[M, C]`, `centers [N, L, C]`, `weights [L, L, C, C]`, and
-    `index [N, k]` holds rows of `source`. `DenseEdgeConv` has the reference.
-    """
+    """`dense_messages(source[index], centers, weights).amax(1)`, without storing the messages."""
     if len(index) != len(centers) or not index.shape[1]:
         raise ValueError(f"expected one neighbour or more for each of {len(centers)} nodes, got {list(index.shape)}")
     if len(index) and not 0 <= index.min() <= index.max() < len(source):
         raise IndexError(f"index must hold rows from 0 to {len(source) - 1}")
-    width = source.shape[1]
-    padded = (_whole_vectors(x) for x in (source, centers, weights))
-    return _DenseEdgeMax.apply(*padded, index.contiguous())[..., :width]
+    return _DenseEdgeMax.apply(source, centers, weights, index.contiguous()).flatten(1)
 
 
-def _whole_vectors(x: Tensor) -> Tensor:
-    return pad(x, (0, -x.shape[-1] % SIMD_WIDTH)).contiguous()
-
-
-def _arrays(*tensors: Tensor) -> list[Array]:
-    return [tensor.detach().numpy() for tensor in tensors]
+def _padded(*tensors: Tensor) -> list[Array]:
+    """As arrays whose rows are whole vectors."""
+    return [pad(x.detach(), (0, -x.shape[-1] % SIMD_WIDTH)).contiguous().numpy() for x in tensors]
 
 
 class _DenseEdgeMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, source: Tensor, centers: Tensor, weights: Tensor, index: Tensor) -> Tensor:
         ctx.save_for_backward(source, centers, weights, index)
-        out = torch.empty_like(centers)
-        in_threads(_forward, len(index), 512, *_arrays(source, centers, weights, index, out))
-        return out
+        inputs = _padded(source, centers, weights)
+        out = np.empty_like(inputs[1])
+        in_threads(_forward, len(index), NODES_PER_THREAD, *inputs, index.numpy(), out)
+        return torch.from_numpy(out)[..., : source.shape[1]].contiguous()
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
         source, centers, weights, index = ctx.saved_tensors
-        transposed = _whole_vectors(weights[..., : weights.shape[2]].mT)
-        grads = [torch.zeros_like(x) for x in (source, centers, weights)]
-        _backward(*_arrays(source, centers, weights, index, transposed, d_out.contiguous(), *grads))
-        return *grads, None
+        if torch.is_grad_enabled():  # The caller asks for a gradient that can be differentiated in turn.
+            tracked = [x if x.requires_grad else x.detach().requires_grad_() for x in (source, centers, weights)]
+            tracked = [
+                x.view_as(x) for x in tracked
+            ]  # Paths from one input to another must not count here.
+            out = dense_messages(gather(tracked[0], index), *tracked[1:]).max(1).values
+            return *torch.autograd.grad(out, tracked, d_out.flatten(1), create_graph=True), None
+        inputs = _padded(source, centers, weights)
+        grads = [np.zeros_like(x) for x in inputs]
+        _backward(*inputs, index.numpy(), *_padded(weights.mT, d_out), *grads)
+        return *(torch.from_numpy(grad)[..., : source.shape[1]] for grad in grads), None
 
 
 @kernel(nogil=True)

@@ -58,7 +58,13 @@ def test_dense_edge_conv_and_its_gradients(graph, growth, fused, monkeypatch):
     found, expected = conv(x, index), torch.cat([e3, e2, e1, own], 2).amax(1)
     assert_close(found, expected)
     inputs, upstream = [x, *conv.parameters()], torch.randn_like(found)
-    assert_close(torch.autograd.grad(found, inputs, upstream), torch.autograd.grad(expected, inputs, upstream))
+    assert_close(*(torch.autograd.grad(out, inputs, upstream, retain_graph=True) for out in (found, expected)))
+
+    def gradient_of_penalty(out):
+        (slope,) = torch.autograd.grad(out, x, upstream, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), [conv.lin1.weight, conv.lin2.weight, conv.lin3.weight])
+
+    assert_close(gradient_of_penalty(found), gradient_of_penalty(expected))
 
 
 @pytest.mark.parametrize("row", [-1, N])

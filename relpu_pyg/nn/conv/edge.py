@@ -1,12 +1,14 @@
 """Edge convolutions: networks on `[x_i, x_j - x_i]`, under a maximum."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from relpu_pyg.nn.conv.base import GraphLayer
 from relpu_pyg.nn.graph import FixedDegreeGraph, Graph, as_graph
 from relpu_pyg.nn.linear import SplitLinear
-from relpu_pyg.ops.dense_edges import can_fuse, dense_edge_max
+from relpu_pyg.ops.dense_edges import can_fuse, dense_edge_max, dense_messages
 
 
 class LinearEdgeConv(GraphLayer):
@@ -73,27 +75,22 @@ class DenseEdgeConv(GraphLayer):
         return torch.cat([e3, e2, e1], 1)
 
     def _on_fixed_degree(self, x: Tensor, index: Tensor) -> Tensor:
-        def messages(source: Tensor, center1: Tensor, center2: Tensor) -> Tensor:
-            e1 = (source + center1[:, None]).relu_()
-            e2 = (self.lin2.part(1, e1) + center2[:, None]).relu_()
-            e3_of_edge = self.lin3.part(1, e2) + self.lin3.part(2, e1)
-            return torch.cat([e3_of_edge, e2, e1], 2)
-
         source, center1 = self.lin1.edge_terms(x)
-        center2, center3 = self.lin2.part(0, x), self.lin3.part(0, x)
+        centers = torch.stack([center1, self.lin2.part(0, x), self.lin3.part(0, x)], 1)
+        weights = self._between_layers()
         if can_fuse(source):
-            centers = torch.stack([center1, center2, center3], 1)
-            e1, e2, e3 = dense_edge_max(source, centers, self._between_layers(), index).unbind(1)
-            return torch.cat([e3, e2, e1, x], 1)
-        pooled = self.pool_messages(messages, index, source, center1, center2)
-        return torch.cat([pooled[:, : self.growth] + center3, pooled[:, self.growth :], x], 1)
+            pooled = dense_edge_max(source, centers, weights, index)
+        else:
+            pooled = self.pool_messages(partial(dense_messages, weights=weights), index, source, centers)
+        e1, e2, e3 = pooled.chunk(3, 1)
+        return torch.cat([e3, e2, e1, x], 1)
 
     def _between_layers(self) -> Tensor:
-        """`[3, 3, growth, growth]`, in which `[b, a]` is the map from layer a to the later layer b."""
-        weights = self.lin2.weight.new_zeros(3, 3, self.growth, self.growth)
-        weights[1, 0] = self.lin2.weight[:, self.in_channels :].T
-        weights[2, 1], weights[2, 0] = self.lin3.weight[:, self.in_channels :].T.chunk(2)
-        return weights
+        """`[3, 3, growth, growth]`, in which `[b, a]` is the map from layer a to layer b, or zero."""
+        e1_to_e2 = self.lin2.weight[:, self.in_channels :].T
+        e2_to_e3, e1_to_e3 = self.lin3.weight[:, self.in_channels :].T.chunk(2)
+        none = torch.zeros_like(e1_to_e2)
+        return torch.stack([none, none, none, e1_to_e2, none, none, e1_to_e3, e2_to_e3, none]).unflatten(0, (3, 3))
 
 
 class DenseGCNConv(GraphLayer):
