@@ -2,7 +2,7 @@
 #   python experiments/reproduce.py --cfg shipped.yaml --train FOLDER_OF_MESHES --only training
 out: runs/reproduction-shipped
 weights: experiments/weights
-backbones: [mpu, pugcn, punet, pucrn, dispu]
+backbones: [mpu, pugcn, dispu, pucrn, punet]
 seeds: {mpu: 3}
 pairs:
   generated: 600

@@ -56,10 +56,13 @@ def test_the_tables_hold_our_figures_beside_the_papers(finished):
     assert row(text, "Table 1", "ReLPU (MPU)")[1::2] == ["4.528 / 45.769 / 25.894", "1.128 / 25.364 / 13.086"]
     assert row(text, "Table 2", "MPU")[2:] == ["76,155", "76k"]
     assert "standing in for ABC" in text
-    section = text.split("### The second encoder on MPU: intervals over 2 seeds")[1].split("###")[0]
-    cells = re.findall(r"^\| ([^|]+) \| ([^|]*MPU[^|]*) \| ([-+].*) \|$", section, re.MULTILINE)
-    assert {control for _, control, _ in cells} == {"MPU", "MPU, widened", "ReLPU- (MPU)"}
-    assert len({kind for kind, _, _ in cells}) == 6 and len({figures for *_, figures in cells}) == 18
+    changes = []  # For each control and kind of input, the change in each error.
+    for control in ("MPU", "MPU, widened", "ReLPU- (MPU)"):
+        rows = [row(text, f"Change in {error}", control) for error in ("cd_raw", "p2f", "hd")]
+        interval_over, *kinds = zip(*rows, strict=True)
+        assert set(interval_over) == {"2 seeds"} and len(kinds) == 6
+        changes += kinds
+    assert len(set(changes)) == 18 and all(re.match(r"[-+].* ± ", cd_raw) for cd_raw, _, _ in changes)
 
 
 def test_all_variants_see_the_same_steps_and_share_the_stages_that_they_can(finished):
