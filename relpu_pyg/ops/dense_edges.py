@@ -68,9 +68,7 @@ class _DenseEdgeMax(torch.autograd.Function):
         source, centers, weights, index = ctx.saved_tensors
         if torch.is_grad_enabled():  # The caller asks for a gradient that can be differentiated in turn.
             tracked = [x if x.requires_grad else x.detach().requires_grad_() for x in (source, centers, weights)]
-            tracked = [
-                x.view_as(x) for x in tracked
-            ]  # Paths from one input to another must not count here.
+            tracked = [x.view_as(x) for x in tracked]  # Paths from one input to another must not count here.
             out = dense_messages(gather(tracked[0], index), *tracked[1:]).max(1).values
             return *torch.autograd.grad(out, tracked, d_out.flatten(1), create_graph=True), None
         inputs = _padded(source, centers, weights)
