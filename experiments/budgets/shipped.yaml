@@ -1,4 +1,4 @@
-# The queue behind the shipped weights of the published backbones: about 8 hours of one CPU core.
+# The queue behind the shipped weights of the published backbones: about 8 hours of one core with bfloat16.
 #   python experiments/reproduce.py --cfg shipped.yaml --train FOLDER_OF_MESHES --only training
 out: runs/reproduction-shipped
 weights: experiments/weights
