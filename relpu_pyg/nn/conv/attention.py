@@ -1,7 +1,5 @@
 """PUCRN's attention."""
 
-from collections.abc import Iterable
-
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.utils import softmax
@@ -49,27 +47,23 @@ class VectorAttentionConv(GraphLayer):
 
     def _on_fixed_degree(self, query: Tensor, key: Tensor, pos: Tensor, index: Tensor) -> Tensor:
         offset = pos[:, None] - ops.gather(pos, index)  # [N, k, 3]
-        position_layer = fold_norm(self.position[0], self.position[1], [offset])
-        minus_key = -key
+        # In training, the batch norms take their statistics from all the edges at once.
+        blocks = [(index, query, offset)] if self.training else split_by_edges(index, query, offset)
+        return join_blocks([self._attend(-key, *block) for block in blocks])
 
-        def relate(index: Tensor, query: Tensor, offset: Tensor) -> tuple[Tensor, Tensor]:
-            hidden = F.linear(offset.flatten(0, 1), *position_layer).relu_()
-            code = self.position[3](hidden).unflatten(0, index.shape)  # [M, k, C]
-            return (ops.gather(minus_key, index) + query[:, None]).add_(code), code
-
-        blocks: Iterable[tuple[Tensor, Tensor]] = (relate(*block) for block in split_by_edges(index, query, offset))
-        relations = []
-        if self.training:  # The batch norm then takes its statistics from all the edges, before any is weighed.
-            blocks = list(blocks)
-            relations = [relation for relation, _ in blocks]
-        attention_layer = fold_norm(self.attention[0], self.attention[1], relations)
+    def _attend(self, minus_key: Tensor, index: Tensor, query: Tensor, offset: Tensor) -> Tensor:
+        position_layer = fold_norm(self.position[0], self.position[1], offset)
+        hidden = F.linear(offset.flatten(0, 1), *position_layer).relu_()
+        code = self.position[3](hidden).unflatten(0, index.shape)  # [M, k, C]
+        relation = (ops.gather(minus_key, index) + query[:, None]).add_(code)
+        attention_layer = fold_norm(self.attention[0], self.attention[1], relation)
 
         def pool(relation: Tensor, code: Tensor) -> Tensor:
             hidden = F.linear(relation.flatten(0, 1), *attention_layer).relu_()
             weight = self.attention[3](hidden).view_as(code).softmax(1)
             return self.fixed_degree.pool(weight * code)
 
-        return join_blocks([pool(*block) for block in blocks])
+        return join_blocks([pool(*block) for block in split_by_edges(relation, code)])
 
 
 def _normed_mlp(in_channels: int, hidden: int, out_channels: int) -> nn.Sequential:
