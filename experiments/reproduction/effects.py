@@ -32,17 +32,17 @@ def effects(results: Results) -> Iterator[str]:
     }
     kinds = {kind: shapes for kind, shapes in kinds.items() if shapes}
     yield f"### Where ReLPU helps\n\n{NOTE}"
-    for error in ERRORS:
-        rows = [["Control", "Interval over", *kinds]]
-        for name in plan.backbones:
-            seeds = plan.seeds.get(name, 1)
-            relpu = Run(name, "parallel")
-            for control in (Run(name, variant) for variant in plan.variants(name) if variant != "parallel"):
-                cells = [
-                    _cell(_errors(results, relpu, shapes, error), _errors(results, control, shapes, error))
-                    for shapes in kinds.values()
-                ]
+    tables = {error: [["Control", "Interval over", *kinds]] for error in ERRORS}
+    for name in plan.backbones:
+        seeds = plan.seeds.get(name, 1)
+        runs = [Run(name, variant) for variant in plan.variants(name)]
+        errors = {run: [_errors(results, run, seeds, shapes) for shapes in kinds.values()] for run in runs}
+        relpu = errors.pop(Run(name, "parallel"))
+        for control, theirs in errors.items():
+            for error, rows in tables.items():
+                cells = [_cell(a[error], b[error]) for a, b in zip(relpu, theirs, strict=True)]
                 rows.append([control.label, f"{seeds} seeds" if seeds > 1 else "shapes", *cells])
+    for error, rows in tables.items():
         yield table(f"Change in {error}", rows)
 
 
@@ -51,13 +51,12 @@ def paired_difference(a: np.ndarray, b: np.ndarray) -> tuple[float, float]:
     return float(np.mean(a - b)), float(stats.t.ppf(0.975, len(a) - 1) * stats.sem(a - b))
 
 
-def _errors(results: Results, run: Run, shapes: Sequence[Shape], error: str) -> np.ndarray:
-    """The mean error of each of the run's seeds, or with one, each shape's. A seed's variants saw the same samples."""
+def _errors(results: Results, run: Run, seeds: int, shapes: Sequence[Shape]) -> dict[str, np.ndarray]:
+    """Each error's mean for each seed, or with one seed, for each shape. A seed's variants saw the same samples."""
     dataset = results.cad_train if shapes is results.cad else None
-    runs = [run._replace(seed=seed) for seed in range(results.plan.seeds.get(run.backbone, 1))]
-    scores = [results.shape_scores(seeded, shapes, dataset=dataset).values() for seeded in runs]
-    values = np.array([[row.get(error, np.nan) for row in rows] for rows in scores])
-    return values.mean(1) if len(runs) > 1 else values[0]
+    scores = [results.shape_scores(run._replace(seed=seed), shapes, dataset=dataset).values() for seed in range(seeds)]
+    values = np.array([[[row.get(key, np.nan) for row in rows] for rows in scores] for key in ERRORS])
+    return dict(zip(ERRORS, values.mean(2) if seeds > 1 else values[:, 0], strict=True))
 
 
 def _cell(relpu: np.ndarray, control: np.ndarray) -> str:

@@ -16,6 +16,12 @@ def check_finite(x: Tensor) -> None:
         raise ValueError("the points hold NaN or infinite values")
 
 
+def check_rows(index: Tensor, rows: int) -> None:
+    """A kernel would read outside its array."""
+    if index.numel() and not 0 <= index.min() <= index.max() < rows:
+        raise IndexError(f"index must hold rows from 0 to {rows - 1}")
+
+
 def cloud_bounds(x: Tensor, batch: Tensor | None, clouds: int = 1) -> np.ndarray:
     """Check the points `x` and return the first row of each of at least `clouds` clouds, then the row count."""
     if x.dim() != 2 or not x.is_floating_point():

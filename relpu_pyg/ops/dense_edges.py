@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from relpu_pyg._jit import kernel
+from relpu_pyg.ops._host import check_rows
 from relpu_pyg.ops._simd import SIMD_WIDTH, add_product, add_scaled, greater, load, masked, store
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.backends import uses
@@ -44,8 +45,7 @@ def dense_edge_max(source: Tensor, centers: Tensor, weights: Tensor, index: Tens
     """`dense_messages(source[index], centers, weights).amax(1)`, without storing the messages."""
     if len(index) != len(centers) or not index.shape[1]:
         raise ValueError(f"expected one neighbour or more for each of {len(centers)} nodes, got {list(index.shape)}")
-    if len(index) and not 0 <= index.min() <= index.max() < len(source):
-        raise IndexError(f"index must hold rows from 0 to {len(source) - 1}")
+    check_rows(index, len(source))
     return _DenseEdgeMax.apply(source, centers, weights, index.contiguous()).flatten(1)
 
 

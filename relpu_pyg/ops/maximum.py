@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from relpu_pyg._jit import kernel
-from relpu_pyg.ops._host import as_array
+from relpu_pyg.ops._host import as_array, check_rows
 from relpu_pyg.ops._threads import in_threads
 from relpu_pyg.ops.neighbors import gather
 from relpu_pyg.ops.steps import is_traced
@@ -15,8 +15,7 @@ def neighbor_max(x: Tensor, index: Tensor) -> Tensor:
     """`x[index].max(1).values`, for `x [N, C]` and `index [M, k]`."""
     if not x.is_cpu or x.dtype not in (torch.float32, torch.bfloat16) or is_traced():
         return gather(x, index).max(1).values
-    if index.numel() and not 0 <= index.min() <= index.max() < len(x):
-        raise IndexError(f"index must hold rows from 0 to {len(x) - 1}")
+    check_rows(index, len(x))
     rows = index.new_empty(len(index), x.shape[1])
     in_threads(_argmax, len(index), 1024, as_array(x), index.contiguous().numpy(), rows.numpy())
     return x.gather(0, rows)

@@ -65,6 +65,7 @@ def test_dense_edge_conv_and_its_gradients(graph, growth, fused, monkeypatch):
         return torch.autograd.grad(slope.square().sum(), [conv.lin1.weight, conv.lin2.weight, conv.lin3.weight])
 
     assert_close(gradient_of_penalty(found), gradient_of_penalty(expected))
+    assert_close(conv.float()(x.float(), index), expected.float())
 
 
 @pytest.mark.parametrize("row", [-1, N])

@@ -56,6 +56,11 @@ def test_the_tables_hold_our_figures_beside_the_papers(finished):
     assert row(text, "Table 1", "ReLPU (MPU)")[1::2] == ["4.528 / 45.769 / 25.894", "1.128 / 25.364 / 13.086"]
     assert row(text, "Table 2", "MPU")[2:] == ["76,155", "76k"]
     assert "standing in for ABC" in text
+    for error in ("cd_raw", "p2f", "hd"):
+        section = text.split(f"### Change in {error}")[1].split("###")[0]
+        controls = re.findall(r"^\| ([^|]*MPU[^|]*) \|", section, re.MULTILINE)
+        assert sorted(controls) == ["MPU", "MPU, widened", "ReLPU- (MPU)"]
+        assert len(set(row(text, f"Change in {error}", "Control")[1:])) == 6
     changes = []  # For each control and kind of input, the change in each error.
     for control in ("MPU", "MPU, widened", "ReLPU- (MPU)"):
         rows = [row(text, f"Change in {error}", control) for error in ("cd_raw", "p2f", "hd")]
